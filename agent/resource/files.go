@@ -6,8 +6,6 @@ package resource
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +14,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"pier/internal/bounded"
 )
 
 // MaxText is the size of the largest settings, instructions, skill or template file.
@@ -43,22 +43,7 @@ func (f Files) Read(path string, limit int64) ([]byte, error) {
 		}
 		return f.Project.ReadProjectFile(rel, limit)
 	}
-	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	case info.Size() > limit:
-		return nil, fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
-	}
-	return io.ReadAll(io.LimitReader(file, limit))
+	return bounded.ReadFile(path, limit)
 }
 
 // Text returns a text file, with \n line ends.

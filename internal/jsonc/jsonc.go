@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"reflect"
 	"strings"
@@ -16,6 +15,8 @@ import (
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"pier/internal/bounded"
 )
 
 // MaxSize is the largest file that ReadFile accepts.
@@ -30,12 +31,9 @@ func ReadFile(path string, v any) error {
 		return err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	data, err := bounded.ReadAll(f, MaxSize)
 	if err != nil {
-		return err
-	}
-	if len(data) > MaxSize {
-		return fmt.Errorf("%s: larger than %d MB", path, MaxSize>>20)
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	return Unmarshal(path, data, v)
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/bounded"
 	"pier/sandbox/workspace/history"
 )
 
@@ -135,24 +136,8 @@ func (p place) read(limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errNotRegular
-	case info.Size() > limit:
-		return nil, unix.EFBIG
-	}
-	data := make([]byte, info.Size())
-	n, err := io.ReadFull(file, data)
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return data[:n], err
+	return bounded.Read(file, limit)
 }
-
-var errNotRegular = errors.New("not a regular file")
 
 func (p place) list() ([]fs.DirEntry, error) {
 	dir, err := p.openFile(unix.O_RDONLY|unix.O_DIRECTORY, 0)
