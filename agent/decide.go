@@ -11,19 +11,25 @@ import (
 
 // DecisionModels returns the models that [Session.Decide] knows, or only those that have a key.
 func (s *Session) DecisionModels(onlyAvailable bool) []llm.Model {
-	return s.registry.DecisionModels(onlyAvailable)
+	s.mu.Lock()
+	registry := s.registry
+	s.mu.Unlock()
+	return registry.DecisionModels(onlyAvailable)
 }
 
 // Decide puts questions to a decision model, with the session's credentials, retries and budget.
 // It may run beside other work, and nothing of it is saved. The result describes a failure too.
 func (s *Session) Decide(ctx context.Context, provider, id string, request decision.Request) (result decision.Result, err error) {
-	model, err := s.registry.DecisionModel(provider, id)
+	s.mu.Lock()
+	registry, retry := s.registry, s.settings.Retry // a reload replaces both
+	s.mu.Unlock()
+	model, err := registry.DecisionModel(provider, id)
 	if err != nil {
 		return result.Conclude(ctx, llm.Model{Provider: provider, ID: id}, err), err
 	}
 	client := s.budget.Meter(traced{s, requestFunc(func() (*llm.Message, error) {
 		var reply llm.Message
-		if result, err = s.registry.Decide(ctx, provider, id, request); result.Usage != nil {
+		if result, err = registry.Decide(ctx, provider, id, request); result.Usage != nil {
 			reply.Usage = *result.Usage
 		}
 		return &reply, err
@@ -31,11 +37,11 @@ func (s *Session) Decide(ctx context.Context, provider, id string, request decis
 	for attempt := 1; ; attempt++ {
 		_, err = client.Stream(ctx, llm.Request{}, nil)
 		failure, ok := errors.AsType[*llm.Error](err)
-		if !ok || !failure.Retryable || failure.RetryAfter > longestWait || !s.Options().AutoRetry || attempt > s.settings.Retry.MaxRetries {
+		if !ok || !failure.Retryable || failure.RetryAfter > longestWait || !s.Options().AutoRetry || attempt > retry.MaxRetries {
 			return result.Conclude(ctx, model, err), err
 		}
 		select {
-		case <-time.After(max(s.settings.Retry.Delay(attempt), failure.RetryAfter)):
+		case <-time.After(max(retry.Delay(attempt), failure.RetryAfter)):
 		case <-ctx.Done():
 			return result.Conclude(ctx, model, ctx.Err()), ctx.Err()
 		}

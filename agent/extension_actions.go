@@ -65,8 +65,9 @@ func (x *Extensions) methods() map[string]extension.Method {
 			defer s.mu.Unlock()
 			return s.settings.Shared
 		}),
-		"prompt":  extension.Quick(x.systemPrompt),
-		"entries": extension.Quick(x.entriesSince),
+		"deciders": extension.Quick(x.deciders),
+		"prompt":   extension.Quick(x.systemPrompt),
+		"entries":  extension.Quick(x.entriesSince),
 
 		"append":          extension.Action(x.appendEntry),
 		"sendMessage":     extension.Action(x.sendMessage),
@@ -80,6 +81,7 @@ func (x *Extensions) methods() map[string]extension.Method {
 		"dialog":      extension.Slow(x.dialog),
 		"exec":        extension.Slow(x.exec),
 		"callTool":    extension.Slow(x.callTool),
+		"decide":      extension.Slow(x.decide),
 		"setModel":    extension.Slow(x.setModel),
 		"compact":     extension.Slow(x.compact),
 		"replace":     extension.Slow(x.replace),

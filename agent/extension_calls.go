@@ -255,7 +255,7 @@ func (x *Extensions) amend(ctx context.Context, parent string, call llm.Block, e
 
 // callFor runs a tool for an extension, as if the model had called it.
 func (x *Extensions) callFor(ctx context.Context, parent string, tool Tool, call llm.Block, guarded bool, update func(Result)) ToolEnd {
-	end := ToolEnd{CallID: call.ID, Name: call.Name}
+	ctx, end := runner.Beside(ctx), ToolEnd{CallID: call.ID, Name: call.Name}
 	var err error
 	if guarded {
 		err = x.guard(ctx, parent, &call)
@@ -291,24 +291,6 @@ func (x *Extensions) gateway() http.Handler {
 	mux.HandleFunc(extension.ModelsPattern, extension.ServeModels(x.hostModels, x.stream))
 	mux.HandleFunc("POST /tools", x.serveTool)
 	return mux
-}
-
-// stream makes an extension's request on the run's budget, and records it.
-func (x *Extensions) stream(ctx context.Context, model llm.Model, request llm.Request, emit func(llm.Event)) (*llm.Message, error) {
-	s, reply := x.s, &llm.Message{}
-	return reply, s.runner.Record(runner.Call{Tool: "model", Command: model.String()}, func() (string, error) {
-		s.mu.Lock()
-		client, err := s.newClient(model)
-		request.ThinkingBudgets = s.settings.ThinkingBudgets
-		s.mu.Unlock()
-		if err != nil {
-			return "", err
-		}
-		streamed, err := client.Stream(ctx, request, emit)
-		*reply = *streamed
-		u := reply.Usage
-		return fmt.Sprintf(" for an extension: %d tokens in, %d out, $%.4f", u.Input+u.CacheRead+u.CacheWrite, u.Output, u.Cost.Total), err
-	})
 }
 
 // serveTool runs a built-in tool in the sandbox, in place of Pi's of that name. A sub-agent's calls pass the session's guards too.

@@ -42,7 +42,7 @@ func (x *Extensions) exec(ctx context.Context, wanted struct {
 		return result, errors.New("there is no program to run")
 	}
 	var stdout, stderr boundedBuffer
-	_, err = x.s.runner.Call(ctx, runner.Call{Tool: "exec", Command: strings.Join(words, " ")}, func(ctx context.Context, box *runner.Box) (err error) {
+	_, err = x.s.runner.Call(runner.Beside(ctx), runner.Call{Tool: "exec", Command: strings.Join(words, " ")}, func(ctx context.Context, box *runner.Box) (err error) {
 		for _, limit := range []time.Duration{time.Duration(min(wanted.Timeout, 1<<31)) * time.Millisecond, x.s.runner.Policy().Limits.Call} {
 			if limit > 0 {
 				var cancel context.CancelFunc

@@ -5,12 +5,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"pier/agent/extension"
 	"pier/agent/llm"
+	"pier/agent/llm/decision"
+	"pier/runner"
 )
 
 // extensionAPI marks a model whose provider an extension has registered. Its requests are made in the side container,
@@ -52,6 +55,48 @@ func (x *Extensions) hostModels() []llm.Model {
 		models = append(models, model)
 	}
 	return models
+}
+
+// stream makes an extension's request on the run's budget, and records it.
+func (x *Extensions) stream(ctx context.Context, model llm.Model, request llm.Request, emit func(llm.Event)) (*llm.Message, error) {
+	s, reply := x.s, &llm.Message{}
+	return reply, s.runner.Record(runner.Call{Tool: "model", Command: model.String()}, func() (string, error) {
+		s.mu.Lock()
+		client, err := s.newClient(model)
+		request.ThinkingBudgets = s.settings.ThinkingBudgets
+		s.mu.Unlock()
+		if err != nil {
+			return "", err
+		}
+		streamed, err := client.Stream(ctx, request, emit)
+		*reply = *streamed
+		return spentByExtension(reply.Usage), err
+	})
+}
+
+func spentByExtension(u llm.Usage) string {
+	return fmt.Sprintf(" for an extension: %d tokens in, %d out, $%.4f", u.Input+u.CacheRead+u.CacheWrite, u.Output, u.Cost.Total)
+}
+
+func (x *Extensions) deciders(onlyAvailable bool) (models []llm.Model, _ error) {
+	for _, model := range x.s.DecisionModels(onlyAvailable) {
+		offered := extension.Offered(model)
+		offered.API = model.API
+		models = append(models, offered)
+	}
+	return models, nil
+}
+
+// decide is stream for a decision model.
+func (x *Extensions) decide(ctx context.Context, asked struct {
+	Provider, ID string
+	Request      decision.Request
+}) (result decision.Result, err error) {
+	err = x.s.runner.Record(runner.Call{Tool: "model", Command: extension.Line(asked.Provider + "/" + asked.ID)}, func() (string, error) {
+		result, err = x.s.Decide(ctx, asked.Provider, asked.ID, asked.Request)
+		return spentByExtension(*cmp.Or(result.Usage, new(llm.Usage))), err
+	})
+	return result.Conclude(ctx, llm.Model{API: result.API, Provider: asked.Provider, ID: asked.ID}, err), nil
 }
 
 type extensionClient struct {

@@ -41,6 +41,8 @@ func (x *Extensions) find() (*extensionSet, error) {
 		found := packages.Finder{Files: s.files, Notice: s.notice}.In(source.Path, packages.Extensions)
 		if missing := fmt.Errorf("there is no extension at %s", source.Path); found == nil && source.Scope == resource.ScopeRun {
 			return nil, missing
+		} else if found == nil && source.Named && s.absent(source.Path) {
+			set.missing = errors.Join(set.missing, fmt.Errorf("%w, which the settings name", missing))
 		} else if found == nil && source.Named {
 			s.notice(missing.Error())
 		}
@@ -79,9 +81,12 @@ func (x *Extensions) find() (*extensionSet, error) {
 			}
 		}
 	}
+	if !c.NoExtensions {
+		set.missing = errors.Join(set.missing, s.missingPackages())
+	}
 	tool := Tool{Name: codemodeTool, Source: extensionSource, Dormant: true}
 	set.codemode = s.permits(tool) && s.startsActive(s.settings, tool) && (!c.NoExtensions || slices.Contains(c.Extensions, "builtin:"+codemodeTool))
-	if len(set.sources) == 0 && !set.codemode {
+	if len(set.sources) == 0 && !set.codemode && set.missing == nil {
 		return nil, nil
 	}
 	return set, nil

@@ -46,6 +46,7 @@ type Extensions struct {
 type extensionSet struct {
 	sources  []extension.Source
 	codemode bool
+	missing  error // what the settings name, and is not there
 	staged   atomic.Pointer[extension.Staged]
 	ready    chan struct{} // closed once failure is set
 	failure  error
@@ -169,7 +170,10 @@ func (x *Extensions) start(ctx context.Context, set *extensionSet, reason string
 	defer func() { <-x.turn }()
 	x.s.toolset.listen(func() { x.notify("toolsChanged", nil) })
 	x.restarts = nil
-	err := x.stage(ctx, set, reason == "startup")
+	err := set.missing
+	if err == nil {
+		err = x.stage(ctx, set, reason == "startup")
+	}
 	if err == nil && len(set.staged.Load().Paths) == 0 && !set.codemode {
 		// All were the project's, and are not trusted.
 		set.staged.Load().Close()
@@ -179,7 +183,7 @@ func (x *Extensions) start(ctx context.Context, set *extensionSet, reason string
 		return
 	}
 	if err == nil {
-		err = x.launch(ctx, set, reason, reason == "startup")
+		err = x.launch(ctx, set, reason)
 	}
 	switch {
 	case errors.Is(err, ErrNoSandbox) || ctx.Err() != nil:
@@ -199,7 +203,7 @@ func (x *Extensions) patience() time.Duration {
 }
 
 // launch starts a host and loads the set in it. The caller has the turn.
-func (x *Extensions) launch(ctx context.Context, set *extensionSet, reason string, strict bool) error {
+func (x *Extensions) launch(ctx context.Context, set *extensionSet, reason string) error {
 	staged := set.staged.Load()
 	host, err := extension.Start(ctx, extension.Config{
 		Runner: x.s.runner, Staged: staged, Methods: x.methods(), Gateway: x.gateway(), Patience: x.patience(),
@@ -219,13 +223,13 @@ func (x *Extensions) launch(ctx context.Context, set *extensionSet, reason strin
 		}
 		host.Wait()
 	})
-	err = x.load(ctx, set, host, reason, strict)
+	err = x.load(ctx, set, host, reason)
 	loaded.Store(err == nil)
 	return err
 }
 
-// load has the host run each extension afresh. If one fails, a strict load ends the host, and another goes on without that one.
-func (x *Extensions) load(ctx context.Context, set *extensionSet, host *extension.Host, reason string, strict bool) (err error) {
+// load has the host run each extension afresh. If one fails, it ends the host.
+func (x *Extensions) load(ctx context.Context, set *extensionSet, host *extension.Host, reason string) (err error) {
 	defer func() {
 		if err != nil {
 			host.Stop(errRetired)
@@ -241,15 +245,7 @@ func (x *Extensions) load(ctx context.Context, set *extensionSet, host *extensio
 		"providers": extension.Providers(x.hostModels()), "defaults": event{"defaultProvider": model.Provider, "defaultModel": model.ID},
 	}, &failures)
 	for _, failure := range failures[:min(len(failures), len(staged.Paths)+1)] {
-		if text := staged.Reword(extension.Line(failure.Path + ": " + failure.Error)); strict {
-			err = errors.Join(err, errors.New(text))
-		} else if i := slices.Index(staged.Paths, failure.Path); i >= 0 {
-			s.notice(text)
-			without := *staged
-			without.Paths, without.Sources = slices.Delete(slices.Clone(staged.Paths), i, i+1), slices.Delete(slices.Clone(staged.Sources), i, i+1)
-			staged = &without
-			set.staged.Store(staged)
-		}
+		err = errors.Join(err, errors.New(staged.Reword(extension.Line(failure.Path+": "+failure.Error))))
 	}
 	if err == nil {
 		x.askHost(ctx, host, event{"type": "session_start", "reason": reason}, nil)
@@ -298,7 +294,7 @@ func (x *Extensions) live(ctx context.Context) (*extension.Host, error) {
 	}
 	x.restarts = append(x.restarts, time.Now())
 	<-host.Stopped()
-	err := x.launch(ctx, set, "reload", true)
+	err := x.launch(ctx, set, "reload")
 	return x.host.Load(), err
 }
 
@@ -318,7 +314,7 @@ func (x *Extensions) replaceSession(before event, reason string, replace func() 
 	defer func() { <-x.turn }()
 	x.show(extension.Update{Kind: extension.Cleared})
 	if host := x.host.Load(); host != nil && host.Err() == nil {
-		if failure := x.load(x.life, set, host, reason, true); failure != nil {
+		if failure := x.load(x.life, set, host, reason); failure != nil {
 			x.s.notice(fmt.Sprintf("%v: %v", ErrExtensions, failure))
 		}
 	}

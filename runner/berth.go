@@ -36,6 +36,8 @@ type berth struct {
 	served atomic.Pointer[sandbox.Sandbox] // the one whose network the proxy is
 	last   atomic.Pointer[engineChoice]    // where the latest sandbox ran
 
+	draining atomic.Pointer[drainSignal]
+
 	turn    *semaphore.Weighted // guards current
 	current *attachment         // nil after a failure or a loss
 	late    workspace.Report    // what servers did to the project after the last call in each sandbox
@@ -67,6 +69,7 @@ type stay struct {
 
 func newBerth(r *Runner) *berth {
 	b := &berth{runner: r, failed: make(chan error, 1), calls: semaphore.NewWeighted(maxCalls), turn: semaphore.NewWeighted(1)}
+	b.resetDrain()
 	b.first = b.start(r.policies.loaded.Load(), b.failed)
 	b.current = b.first
 	return b
@@ -168,7 +171,7 @@ func (w onWrite) Write(p []byte) (int, error) {
 
 // enter begins a call under the policy as it stands, in a new sandbox if need be. The caller must leave.
 func (b *berth) enter(ctx context.Context, notes *Notes) (stay, error) {
-	if err := b.turn.Acquire(ctx, 1); err != nil {
+	if err := b.takeTurn(ctx); err != nil {
 		return stay{}, err
 	}
 	defer b.turn.Release(1)
@@ -189,7 +192,7 @@ func (b *berth) enter(ctx context.Context, notes *Notes) (stay, error) {
 
 // ready returns the sandbox that the next call would find, without beginning one.
 func (b *berth) ready(ctx context.Context) (*attachment, error) {
-	if err := b.turn.Acquire(ctx, 1); err != nil {
+	if err := b.takeTurn(ctx); err != nil {
 		return nil, err
 	}
 	defer b.turn.Release(1)
@@ -227,10 +230,9 @@ func (b *berth) begin(ctx context.Context, notes *Notes) (stay, error) {
 		if fits, err := b.update(ctx, a, p); err != nil {
 			return stay{}, err
 		} else if !fits {
-			if err := b.calls.Acquire(ctx, maxCalls); err != nil {
+			if err := b.drain(ctx); err != nil {
 				return stay{}, err
 			}
-			b.calls.Release(maxCalls)
 			b.drop()
 			notes.add(reopened)
 			continue

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"pier/images"
 	"pier/internal/plain"
 	"pier/runner/audit"
 	"pier/sandbox"
@@ -25,7 +26,10 @@ type Side struct {
 	Title string // what the audit log says was started, in place of the command
 	// Node asks for Node 22.19 or later: the sandbox's image if it has that, or else [NodeImage].
 	// "node" as the program then means that one.
-	Node   bool
+	Node bool
+	// Guard says that the process checks the model's calls, so the project must have no hold on it.
+	// It gets a [sandbox.VaultDir], and never the Node of an image that the project named.
+	Guard  bool
 	Mounts []sandbox.Mount // see [sandbox.SideConfig]
 	Exec   wire.Exec       // as for a call: it starts in [Runner.Dir], with the proxy's and the policy's variables
 	Stderr io.Writer       // gets raw bytes; nil drops them
@@ -98,8 +102,8 @@ func (r *Runner) enterSide(ctx context.Context, want Side) (_ *sandbox.Side, req
 	if err != nil {
 		return nil, request, err
 	}
-	config := sandbox.SideConfig{Role: want.Role, Mounts: want.Mounts}
-	if want.Node && !hasNode(ctx, a.box.Guest(), "PATH="+a.box.ImagePath()) {
+	config := sandbox.SideConfig{Role: want.Role, Mounts: want.Mounts, Vault: want.Guard}
+	if projects := a.toolchain.Access != images.WithLogin; want.Node && (want.Guard && projects || !hasNode(ctx, a.box.Guest(), "PATH="+a.box.ImagePath())) {
 		if config.Image, err = rules.OfficialImage(NodeImage); err != nil {
 			return nil, request, err
 		}

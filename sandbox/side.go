@@ -29,7 +29,12 @@ type SideConfig struct {
 	// Mounts are bound read-only, with no filter, so they must be folders of pier's own making that all can read.
 	// A container may keep the content that they had when it was made: give new content a new folder.
 	Mounts []Mount
+	// Vault adds a lasting folder at [VaultDir].
+	Vault bool
 }
+
+// VaultDir is what a side container's main process can keep from the programs that it starts with `pier-guest fence`.
+const VaultDir = "/.pier-vault"
 
 // A Side is one run's attachment to a side container. That has the sandbox's view of the project and is confined alike,
 // but shares no process, home, /tmp or loopback with it, so the model's commands cannot reach what runs there.
@@ -188,7 +193,12 @@ func sideSpec(p *Prepared, c side, config SideConfig, machine Machine, guestDir 
 	} else {
 		s.Mounts = append(s.Mounts, c.sideLink(control.SideLink, "ro"))
 	}
-	runSolo(s, c.door(), machine, control.Solo{Linked: !c.Copy})
+	settings := control.Solo{Linked: !c.Copy}
+	if config.Vault {
+		volume(p.project.name(dataPrefix+config.Role+"-vault"), VaultDir)(s)
+		settings.Volumes = []string{VaultDir}
+	}
+	runSolo(s, c.door(), machine, settings)
 	return s
 }
 

@@ -62,14 +62,18 @@ func Start(ctx context.Context, c Config) (*Host, error) {
 	output := &logWriter{log: c.Log, alert: c.Alert}
 	gateway := serveGateway(h.peer, c.Gateway)
 	process, err := c.Runner.Start(ctx, runner.Side{
-		Role: "extensions", Title: strings.Join(c.Staged.Names(), " "), Node: true, Stderr: output,
+		Role: "extensions", Title: strings.Join(c.Staged.Names(), " "), Node: true, Guard: true, Stderr: output,
 		Port: gatewayPort, Serve: gateway.accept,
 		Mounts: append([]sandbox.Mount{{Host: filepath.Join(installed, "node_modules"), At: root + "/node_modules"}}, c.Staged.mounts...),
 		Exec: wire.Exec{
 			// The conversation moves to descriptors of its own, out of the way of console.log and of child processes.
-			Argv: []string{"sh", "-c", `exec node "$0" 3<&0 4>&1 </dev/null >&2`, stageDir + "/bridge/main.ts"},
+			// Those could otherwise open Node's debugger with a signal, or plant a module in the home folder.
+			Argv: []string{
+				"sh", "-c", `exec node "$@" 3<&0 4>&1 </dev/null >&2`, "sh",
+				"--disable-sigusr1", "--no-global-search-paths", "--require", stageDir + "/bridge/fence.cjs", stageDir + "/bridge/main.ts",
+			},
 			Env: []string{
-				"PIER_GATEWAY=" + GatewayURL, "NODE_COMPILE_CACHE=" + sandbox.HomeDir + "/.cache/node", "NODE_NO_WARNINGS=1", "NODE_OPTIONS=",
+				"PIER_GATEWAY=" + GatewayURL, "NODE_COMPILE_CACHE=" + sandbox.VaultDir + "/node", "NODE_NO_WARNINGS=1", "NODE_OPTIONS=",
 				"PI_OFFLINE=1", "PI_TELEMETRY=0", "COLORTERM=truecolor", "FORCE_COLOR=3",
 			},
 		},

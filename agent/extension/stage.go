@@ -22,7 +22,7 @@ import (
 	"pier/sandbox"
 )
 
-//go:embed bridge/*.ts bridge/package.json
+//go:embed bridge/*.ts bridge/*.cjs bridge/package.json
 var bridge embed.FS
 
 // Far above any real extension with its dependencies.

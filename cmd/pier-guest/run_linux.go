@@ -57,6 +57,8 @@ func run(args []string) error {
 		return inPod(args[1], args[2:])
 	case len(args) > 2 && args[0] == "as":
 		return guest.Become(args[1], args[2:])
+	case len(args) > 4 && args[0] == "fence":
+		return guest.Fence(args[1], args[2] == "required", args[3], args[4:])
 	case len(args) == 4 && args[0] == "send":
 		return send(args[1], args[2], args[3])
 	case len(args) > 0 && args[0] == "ssh":

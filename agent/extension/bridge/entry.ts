@@ -1,11 +1,12 @@
 // Loads extensions through Pi's loader, with pi.exec leading to the sandbox.
+import { randomUUID } from "node:crypto";
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 import { ask } from "./link.ts";
 import { pi } from "./pi.ts";
 
-const entries = "/tmp/pier-entries";
+const entries = "/.pier-vault/entries";
 const nowhere = "/pier/nowhere";
 
 // What names Node, or a file that only this container has, can run only here.
@@ -31,8 +32,9 @@ Reflect.set(globalThis, "pierAdapt", (api: Pi.ExtensionAPI) => {
 function entryFor(path: string) {
 	const entry = `${entries}${path}.ts`;
 	mkdirSync(dirname(entry), { recursive: true });
-	writeFileSync(`${entry}.${process.pid}`, `import factory from ${JSON.stringify(path)};\nexport default (api) => factory(pierAdapt(api));\n`);
-	renameSync(`${entry}.${process.pid}`, entry);
+	const partial = `${entry}.${randomUUID()}`; // other containers share the folder
+	writeFileSync(partial, `import factory from ${JSON.stringify(path)};\nexport default (api) => factory(pierAdapt(api));\n`);
+	renameSync(partial, entry);
 	return entry;
 }
 

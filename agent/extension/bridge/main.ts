@@ -1,7 +1,9 @@
 // The bridge: runs Pi's extensions for pier, which starts it in a side container.
+import { randomUUID } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { flushCompileCache } from "node:module";
 import type * as Pi from "@earendil-works/pi-coding-agent";
+import { withDeciders } from "./deciders.ts";
 import { loadExtensions } from "./entry.ts";
 import { checked, emit } from "./events.ts";
 import { describe, hooks, listen, tell } from "./link.ts";
@@ -43,8 +45,9 @@ const read = (name: string) => (existsSync(`${own}/${name}`) ? readFileSync(`${o
 // Runs in one project share the folder, so a file is replaced whole.
 function save(name: string, text: string) {
 	if (read(name) === text) return;
-	writeFileSync(`${own}/${name}.${process.pid}`, text);
-	renameSync(`${own}/${name}.${process.pid}`, `${own}/${name}`);
+	const partial = `${own}/${name}.${randomUUID()}`;
+	writeFileSync(partial, text);
+	renameSync(partial, `${own}/${name}`);
 }
 
 function furnish({ data, providers, defaults }: Load) {
@@ -69,6 +72,7 @@ function announce() {
 	stale = false;
 	const tools = runner.getAllRegisteredTools().map(({ definition }) => definition);
 	const registry = runner.getModelRegistry();
+	if (["tool_call", "tool_result"].some((event) => runner.hasHandlers(event))) process.env.PIER_GUARDED = "1"; // for fence.cjs
 	const manifest = (descriptions: Record<string, string>, unlisted: string[]) => ({
 		events: extensions.flatMap(({ handlers }) => [...handlers.keys()]),
 		tools: tools.map(({ name, description, parameters, exposure, promptGuidelines, outputSchema, namespace, annotations, ...tool }) => ({
@@ -118,7 +122,7 @@ async function load(request: Load) {
 	const paths = [...request.paths, ...(request.codemode ? [`${import.meta.dirname}/codemode.ts`] : [])];
 	const [loaded, models] = await Promise.all([loadExtensions(paths), pi.ModelRuntime.create({ allowModelNetwork: false })]);
 	extensions = loaded.extensions;
-	runner = new pi.ExtensionRunner(extensions, loaded.runtime, cwd, mirror(cwd), new pi.ModelRegistry(models));
+	runner = new pi.ExtensionRunner(extensions, loaded.runtime, cwd, mirror(cwd), new pi.ModelRegistry(withDeciders(models)));
 	runner.onError((error) => tell("failure", error));
 	for (const [name, { type }] of runner.getFlags()) {
 		const value = request.flags?.[name];
