@@ -88,3 +88,20 @@ func Benchmark20kDeltas(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkShortTurn is all that a client does for one call in a young session, but for the network.
+func BenchmarkShortTurn(b *testing.B) {
+	onEachReplay(b, scripted.Bash("make"), func(b *testing.B, newClient func() llm.Client) {
+		client, req := newClient(), longSession(20, 200)
+		req.SessionID = "0193a5f1-7c2e-7d3b-9a41-5e6f7a8b9c0d"
+		for _, name := range []string{"read", "write", "edit", "bash"} {
+			req.Tools = append(req.Tools, llm.Tool{
+				Name: name, Description: strings.Repeat("It does its job. ", 12),
+				Parameters: []byte(`{"type":"object","properties":{"path":{"type":"string","description":"` + strings.Repeat("A path. ", 25) + `"}}}`),
+			})
+		}
+		for b.Loop() {
+			must(client.Stream(b.Context(), req, func(llm.Event) {}))
+		}
+	})
+}

@@ -50,12 +50,10 @@ func (r *Registry) sourceOf(p *provider) source {
 	defer r.mu.Unlock()
 	saved := r.saved[p.id]
 	s := source{Resolver: auth.Resolver{Host: hostcmd.Host{Project: r.config.Project}, Env: saved.Env}}
-	// Any other sign-in was issued to another program, whose identity pier would have to assume.
-	_, signsIn := auth.SignInFor(p.id)
 	switch {
 	case r.keys[p.id] != "":
 		s.key = r.keys[p.id]
-	case saved.Type == auth.OAuth && (signsIn || saved.TokenURL != ""):
+	case saved.Type == auth.OAuth && (saved.TokenURL != "" || ownSignIn(p)):
 		s.signIn, s.bearer = &saved, p.id == "azure"
 	case saved.Key != "":
 		s.value, s.file = saved.Key, "auth.json"
@@ -68,6 +66,12 @@ func (r *Registry) sourceOf(p *provider) source {
 		s.key = s.Getenv(p.keyVar)
 	}
 	return s
+}
+
+// ownSignIn is false where a saved sign-in was issued to another program, whose identity pier would have to assume.
+func ownSignIn(p *provider) bool {
+	_, signsIn := auth.SignInFor(p.id)
+	return signsIn
 }
 
 func (s source) failed(p *provider, err error) error {

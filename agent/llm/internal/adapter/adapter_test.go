@@ -97,7 +97,7 @@ func TestReadEvents(t *testing.T) {
 	if _, err := events("data: {\"n\":\n\ndata: {}\n\n", false); err == nil {
 		t.Error("a broken event was passed over")
 	}
-	if _, err := events("data: "+strings.Repeat("x", MaxEvent), false); err == nil || !strings.Contains(err.Error(), "larger than 64 MB") {
+	if _, err := events("data: "+strings.Repeat("x", MaxEvent), false); err == nil || !strings.Contains(err.Error(), "larger than 64 MiB") {
 		t.Errorf("an endless line: got %v", err)
 	}
 }

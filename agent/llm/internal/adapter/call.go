@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -62,28 +63,25 @@ func (c *Call) CacheKey() string {
 	return c.SessionID[:min(len(c.SessionID), 64)]
 }
 
-// WriteSampling ends the body with the members of fields, with the model's sampling parameters laid over them.
-func (c *Call) WriteSampling(w *jsonw.Writer, fields []byte) {
-	params := maps.Clone(c.Model.SamplingParamsByThinkingLevel[c.Thinking])
-	if params == nil {
-		params = c.Model.SamplingParams
-	} else {
-		for name, value := range c.Model.SamplingParams {
-			if params[name] == nil {
-				params[name] = value
-			}
-		}
+// EndWithSampling ends the body, with the model's sampling parameters laid over the members that were written after start.
+func (c *Call) EndWithSampling(w *jsonw.Writer, start int) {
+	defer w.End()
+	if len(c.Model.SamplingParams)+len(c.Model.SamplingParamsByThinkingLevel) == 0 {
+		return
 	}
-	gjson.ParseBytes(fields).ForEach(func(name, value gjson.Result) bool {
+	params := map[string]json.RawMessage{}
+	maps.Copy(params, c.Model.SamplingParams)
+	maps.Copy(params, c.Model.SamplingParamsByThinkingLevel[c.Thinking])
+	own := gjson.Parse("{" + string(w.B[start+len(","):]) + "}")
+	w.B = w.B[:start]
+	for name, value := range own.ForEach {
 		if params[name.Str] == nil {
 			w.Literal(name.Str, value.Raw)
 		}
-		return true
-	})
+	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
 		w.Member(name, string(params[name]))
 	}
-	w.End()
 }
 
 // Schema is the tool's parameters, or a schema for no parameters.

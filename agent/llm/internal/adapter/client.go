@@ -3,6 +3,7 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,7 +55,7 @@ func (c Config) Compat(switches any) error {
 	return err
 }
 
-// A Dialect is one API. The body that it writes is an object whose first member is the history,
+// A Dialect is one API. The body that it writes is an object that starts with the tools and the history,
 // so that all but the end of it can be kept from one request to the next.
 type Dialect interface {
 	// Open writes the body up to the first turn, from the call's System, Tools and NoCache alone.
@@ -63,7 +64,7 @@ type Dialect interface {
 	Turn(w *jsonw.Writer, call *Call, turn *Turn)
 	// Close ends the list of turns and writes the rest of the body.
 	Close(w *jsonw.Writer, call *Call)
-	// Post sends the body. With a refusal it returns the response too.
+	// Post sends the body.
 	Post(ctx context.Context, call *Call, body []byte) (*http.Response, error)
 	// Decode reads the stream into reply, and returns when the reply is complete or the stream ends.
 	Decode(stream io.Reader, reply *Reply) error
@@ -125,49 +126,27 @@ func (c *client) exchange(ctx context.Context, call *Call, reply *Reply) (err er
 	defer timer.Stop()
 
 	res, err := c.dialect.Post(ctx, call, body)
-	if res != nil {
-		defer res.Body.Close()
-		call.tapResponse(tap, res)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case res != nil && res.StatusCode >= http.StatusMultipleChoices:
+	defer res.Body.Close()
+	call.tapResponse(tap, res)
+	if res.StatusCode >= http.StatusMultipleChoices {
 		return refusal(res)
-	case err != nil:
-		return err
 	}
 	reply.emit(llm.Event{Type: llm.EventStart, Partial: reply.Message})
-	err = c.dialect.Decode(watched{res.Body, timer, c.config.IdleTimeout}, reply)
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err != nil {
-		return err
+	stream := &watched{body: res.Body, reply: reply, timer: timer, idle: c.config.IdleTimeout, grewAt: time.Now()}
+	if err := cmp.Or(c.dialect.Decode(stream, reply), reply.excess); err != nil {
+		return cmp.Or(context.Cause(ctx), reply.excess, err)
 	}
 	if err := reply.finish(); err != nil {
 		return err
 	}
-	// Reading to the end frees the connection for the next turn, but a server that keeps it open is not worth a wait.
-	timer.Reset(50 * time.Millisecond)
-	_, _ = io.Copy(io.Discard, res.Body)
+	stream.drain()
 	if !call.NoCache {
 		c.history.Store(past)
 	}
 	return nil
-}
-
-// watched runs the timer only while it waits for the server, so that a slow consumer is not taken for a stall.
-type watched struct {
-	body  io.Reader
-	timer *time.Timer
-	idle  time.Duration
-}
-
-func (w watched) Read(p []byte) (int, error) {
-	w.timer.Reset(w.idle)
-	defer w.timer.Stop()
-	return w.body.Read(p)
 }
 
 // redact keeps a credential that a server echoes out of the session and off the screen.

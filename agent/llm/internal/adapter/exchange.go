@@ -3,13 +3,14 @@ package adapter
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"pier/agent/llm"
+	"pier/internal/bounded"
 )
 
 // maxAnswer bounds a reply that does not stream.
@@ -41,11 +42,11 @@ func (c Config) Exchange(ctx context.Context, path string, body []byte, headers 
 		failure.Message = call.redact(failure.Message)
 		return gjson.Result{}, failure
 	}
-	data, err := io.ReadAll(io.LimitReader(res.Body, maxAnswer))
+	data, err := bounded.ReadAll(res.Body, maxAnswer)
 	if err != nil {
-		return gjson.Result{}, asFailure(err)
+		return gjson.Result{}, asFailure(fmt.Errorf("the provider's answer: %w", err))
 	}
-	if !gjson.ValidBytes(data) {
+	if !llm.ValidJSON(string(data)) {
 		return gjson.Result{}, errors.New("the provider's answer is not JSON")
 	}
 	return gjson.ParseBytes(data), nil
@@ -62,11 +63,12 @@ func GatewayUsage(reported gjson.Result) llm.Usage {
 
 // TakeCharge puts what a gateway says that it charged, which depends on where it sent the request, in place of the list price.
 func TakeCharge(u *llm.Usage, provider string, reported gjson.Result) {
+	const most = 1e6 // 1e999 is JSON too, and no sum with it could be stored
 	switch cost := reported.Get("cost"); {
 	case cost.Get("total").Num > 0:
-		part := func(name string) float64 { return cost.Get(name).Num }
+		part := func(name string) float64 { return min(max(cost.Get(name).Num, 0), most) }
 		u.Cost = llm.Cost{Input: part("input"), Output: part("output"), CacheRead: part("cacheRead"), CacheWrite: part("cacheWrite"), Total: part("total")}
 	case cost.Num > 0 && provider == "openrouter" && !reported.Get("is_byok").Bool():
-		u.Cost.Total, u.Cost.Extra = cost.Num, `"totalFromProvider":true`
+		u.Cost.Total, u.Cost.Extra = min(cost.Num, most), `"totalFromProvider":true`
 	}
 }

@@ -68,7 +68,7 @@ func Failure(status int, body string) *llm.Error {
 }
 
 func messageIn(body string) string {
-	if !gjson.Valid(body) {
+	if !llm.ValidJSON(body) {
 		return body
 	}
 	for _, path := range []string{"error.message", "0.error.message", "message", "Message", "error_description", "error", "detail"} {
@@ -93,7 +93,7 @@ func refusal(res *http.Response) error {
 		return &llm.Error{Status: res.StatusCode, Message: "the server redirects to " + clip(res.Header.Get("Location")) +
 			", and pier does not follow with your key: set baseUrl to that address if you trust it"}
 	}
-	body, _ := io.ReadAll(res.Body)
+	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody)) // the status counts even if the body breaks off
 	e := Failure(res.StatusCode, string(body))
 	e.RetryAfter = max(e.RetryAfter, retryAfter(res.Header))
 	return e

@@ -14,16 +14,17 @@ import (
 // net/http would drop Authorization on the way to another, but not x-api-key or the conversation.
 func NewHTTPClient() *http.Client {
 	return &http.Client{
-		Transport: transport{&http.Transport{
+		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         dial,
 			ForceAttemptHTTP2:   true,
-			WriteBufferSize:     64 << 10,
+			WriteBufferSize:     256 << 10,
+			ReadBufferSize:      64 << 10,
 			TLSHandshakeTimeout: 30 * time.Second,
 			IdleConnTimeout:     90 * time.Second,
 			// Without pings, a retry would be sent down the same dead connection.
 			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-		}},
+		},
 		CheckRedirect: func(req *http.Request, via []*http.Request) error {
 			first := via[0]
 			if len(via) > 5 || req.Method != first.Method || req.URL.Scheme != first.URL.Scheme || req.URL.Host != first.URL.Host {
@@ -39,47 +40,18 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &bulkConn{Conn: conn}, nil
+	return bulkConn{conn}, nil
 }
 
-// A bulkConn sends a long history to a local server in a few writes. net/http would wake the server for every 32 KB.
-type bulkConn struct {
-	net.Conn
-	buffer []byte
-}
+// A bulkConn sends in one write what did not fit in the transport's buffer. net/http would wake a local server for every 32 KB.
+type bulkConn struct{ net.Conn }
 
-func (c *bulkConn) ReadFrom(body io.Reader) (int64, error) {
-	if c.buffer == nil {
-		c.buffer = make([]byte, 512<<10)
+func (c bulkConn) ReadFrom(body io.Reader) (int64, error) {
+	// Every body is in memory and as long as it says, and the limit only hides its WriteTo.
+	if limited, ok := body.(*io.LimitedReader); ok {
+		body = limited.R
 	}
-	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, body, c.buffer)
-}
-
-type transport struct{ next http.RoundTripper }
-
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.Clone(req.Context())
-	// The SDKs describe the machine in these, and pier sends no telemetry.
-	for name := range req.Header {
-		if strings.HasPrefix(name, "X-Stainless-") {
-			delete(req.Header, name)
-		}
-	}
-	if req.ContentLength > 0 && req.GetBody != nil {
-		// net/http sends the headers by themselves unless it can see that the body is in memory, and an SDK's wrapper hides that.
-		if body, err := req.GetBody(); err == nil {
-			req.Body.Close()
-			req.Body = body
-		}
-	}
-	res, err := t.next.RoundTrip(req)
-	if err == nil && res.StatusCode >= http.StatusBadRequest {
-		// The SDKs read the whole of an error, and drop its status if the body breaks off.
-		body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody))
-		res.Body.Close()
-		res.Body = io.NopCloser(bytes.NewReader(body))
-	}
-	return res, err
+	return io.Copy(c.Conn, body)
 }
 
 // Header returns the headers of a request: pier's, then the dialect's pairs that have a value, then the user's.
@@ -96,7 +68,7 @@ func (c *Call) Header(pairs ...string) http.Header {
 	return header
 }
 
-// NewRequest makes a POST, for the APIs that pier speaks without an SDK.
+// NewRequest makes a POST.
 func NewRequest(ctx context.Context, url string, header http.Header, body []byte) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err == nil {

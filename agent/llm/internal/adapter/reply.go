@@ -1,13 +1,13 @@
 package adapter
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"pier/agent/llm"
 )
@@ -19,6 +19,8 @@ type Reply struct {
 	prices llm.Prices
 	emit   func(llm.Event)
 	blocks []*openBlock
+	size   int   // of all that has been kept
+	excess error // the limit that it broke, after which it takes no more
 }
 
 type openBlock struct {
@@ -52,6 +54,11 @@ func eventTypes(kind llm.BlockType) (start, delta, end llm.EventType) {
 
 // Open starts a block and returns its index. A call with no id is given one.
 func (r *Reply) Open(b llm.Block) int {
+	if len(r.blocks) == MaxBlocks {
+		r.excess = &llm.Error{Message: fmt.Sprintf("the provider sent a reply of more than %d blocks", MaxBlocks)}
+		return MaxBlocks - 1
+	}
+	b.ID, b.Name, b.Signature = r.Keep(b.ID), r.Keep(b.Name), r.Keep(b.Signature)
 	if b.Type == llm.BlockToolCall {
 		b.Arguments = []byte("{}")
 		if b.ID == "" {
@@ -66,7 +73,7 @@ func (r *Reply) Open(b llm.Block) int {
 
 // Append adds to a block's text, or to a call's arguments.
 func (r *Reply) Append(i int, text string) {
-	if i == None || r.blocks[i].closed {
+	if i == None || r.blocks[i].closed || !r.admits(len(text)) {
 		return
 	}
 	r.blocks[i].text.WriteString(text)
@@ -91,9 +98,9 @@ func (r *Reply) Settle(i int, whole string) {
 		return
 	}
 	r.blocks[i].text.Reset()
-	r.blocks[i].text.WriteString(whole)
+	r.blocks[i].text.WriteString(r.Keep(whole))
 	if r.Content[i].Type != llm.BlockToolCall {
-		r.Content[i].Text = whole
+		r.Content[i].Text = r.Streamed(i)
 	}
 }
 
@@ -105,9 +112,8 @@ func (r *Reply) Close(i int) {
 	r.blocks[i].closed = true
 	b := &r.Content[i]
 	if text := r.Streamed(i); b.Type == llm.BlockToolCall && !Blank(text) {
-		var compact bytes.Buffer
-		if json.Compact(&compact, []byte(strings.ToValidUTF8(text, "\uFFFD"))) == nil && compact.Bytes()[0] == '{' {
-			b.Arguments = compact.Bytes()
+		if valid := strings.ToValidUTF8(text, "\uFFFD"); llm.ValidJSON(valid) && gjson.Parse(valid).IsObject() {
+			b.Arguments = []byte(gjson.Get(valid, "@ugly").Raw)
 		} else {
 			b.BadArguments = text
 		}
@@ -118,7 +124,11 @@ func (r *Reply) Close(i int) {
 
 // SetUsage records the token counts so far, and prices them.
 func (r *Reply) SetUsage(u llm.Usage) {
-	u.Input = max(u.Input, 0)
+	// A count below zero, or one that overflows a sum, would give a budget back what was spent.
+	for _, count := range []*int{&u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.CacheWrite1h, &u.Reasoning} {
+		*count = min(max(*count, 0), 1e9)
+	}
+	u.CacheWrite1h = min(u.CacheWrite1h, u.CacheWrite)
 	u.TotalTokens = u.Input + u.Output + u.CacheRead + u.CacheWrite
 	u.Cost, u.Extra = r.prices.Of(u), ""
 	// Pi writes these even when they are zero.

@@ -4,16 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
+	"iter"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"pier/agent/llm"
 )
-
-// MaxEvent is the size of the largest event that a provider may send.
-const MaxEvent = 64 << 20
 
 // ErrDone tells ReadEvents that the reply is complete.
 var ErrDone = errors.New("done")
@@ -21,9 +19,10 @@ var ErrDone = errors.New("done")
 // ReadEvents calls handle with the JSON of each server-sent event, up to [DONE], ErrDone or the end of the stream.
 func ReadEvents(stream io.Reader, handle func(event gjson.Result) error) error {
 	lines := bufio.NewScanner(stream)
-	lines.Buffer(make([]byte, 8<<10), MaxEvent)
+	lines.Buffer(make([]byte, 4<<10), MaxEvent)
 	lines.Split(splitLines())
-	var data, stray []byte
+	var data strings.Builder
+	var stray []byte
 	sawEvent := false
 	for more := true; more; {
 		more = lines.Scan()
@@ -32,8 +31,11 @@ func ReadEvents(stream io.Reader, handle func(event gjson.Result) error) error {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
 		if value, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-			if data, sawEvent = append(append(data, value...), '\n'), true; len(data) > MaxEvent {
-				return errTooLong()
+			if sawEvent = true; data.Len() > 0 {
+				data.WriteByte('\n')
+			}
+			if data.Write(value); data.Len() > MaxEvent {
+				return tooMuch("an event", MaxEvent)
 			}
 			continue
 		}
@@ -43,25 +45,25 @@ func ReadEvents(stream io.Reader, handle func(event gjson.Result) error) error {
 			}
 			continue
 		}
-		text := string(bytes.TrimSpace(data))
-		data = data[:0]
+		text := strings.TrimSpace(data.String())
+		data.Reset()
 		switch {
 		case text == "[DONE]":
 			return nil
 		case text == "":
-		case gjson.Valid(text):
+		case llm.ValidJSON(text):
 			if err := handle(gjson.Parse(text)); errors.Is(err, ErrDone) {
 				return nil
 			} else if err != nil {
 				return err
 			}
 		case more:
-			return &llm.Error{Message: "the provider sent an event that is not JSON: " + clip(text), Retryable: true}
+			return &llm.Error{Message: "the provider sent an event that is not JSON, or nests too deeply: " + clip(text), Retryable: true}
 		}
 	}
 	switch {
 	case errors.Is(lines.Err(), bufio.ErrTooLong):
-		return errTooLong()
+		return tooMuch("an event", MaxEvent)
 	case lines.Err() != nil:
 		return lines.Err()
 	case !sawEvent && gjson.GetBytes(stray, "error").Exists():
@@ -83,8 +85,13 @@ func isField(line []byte) bool {
 	return false
 }
 
-func errTooLong() error {
-	return &llm.Error{Message: fmt.Sprintf("the provider sent an event larger than %d MB", MaxEvent>>20)}
+// Elements yields the elements of an array, and nothing for any other value. gjson's Array would take 40 times the memory of [0,0,0…].
+func Elements(array gjson.Result) iter.Seq[gjson.Result] {
+	return func(yield func(gjson.Result) bool) {
+		if array.IsArray() {
+			array.ForEach(func(_, element gjson.Result) bool { return yield(element) })
+		}
+	}
 }
 
 // splitLines is bufio.ScanLines without its search of a long line from the start after every read.

@@ -17,6 +17,7 @@ import (
 
 type messages struct {
 	adapter.Config
+	sdk    adapter.SDK
 	compat struct {
 		SupportsEagerToolInputStreaming bool
 		SupportsLongCacheRetention      bool
@@ -32,6 +33,7 @@ type messages struct {
 // New returns a client for the Messages API.
 func New(config adapter.Config) (llm.Client, error) {
 	d := &messages{Config: config}
+	d.sdk.HTTP, d.sdk.Prepare = config.HTTP, d.prepare
 	c := &d.compat
 	c.SupportsLongCacheRetention, c.SupportsCacheControlOnTools = true, true
 	c.SupportsEagerToolInputStreaming = config.Model.Provider == "anthropic"
@@ -49,6 +51,23 @@ func (d *messages) thinking() adapter.ClaudeThinking {
 
 func (d *messages) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
+	if len(call.Tools) > 0 {
+		w.Array("tools")
+		for _, tool := range call.Tools {
+			w.Object("")
+			w.String("name", tool.Name)
+			w.String("description", tool.Description)
+			w.Raw("input_schema", adapter.Schema(tool))
+			if d.compat.SupportsEagerToolInputStreaming {
+				w.Bool("eager_input_streaming", true)
+			}
+			w.End()
+		}
+		if d.compat.SupportsCacheControlOnTools {
+			d.markCache(w, call)
+		}
+		w.EndArray()
+	}
 	if !adapter.Blank(call.System) {
 		w.Array("system")
 		d.writeBlock(w, llm.Text(call.System))
@@ -147,23 +166,6 @@ func (d *messages) Close(w *jsonw.Writer, call *adapter.Call) {
 	w.String("model", d.Model.ID)
 	w.Bool("stream", true)
 	w.Int("max_tokens", int64(call.OutputLimit()))
-	if len(call.Tools) > 0 {
-		w.Array("tools")
-		for _, tool := range call.Tools {
-			w.Object("")
-			w.String("name", tool.Name)
-			w.String("description", tool.Description)
-			w.Raw("input_schema", adapter.Schema(tool))
-			if d.compat.SupportsEagerToolInputStreaming {
-				w.Bool("eager_input_streaming", true)
-			}
-			w.End()
-		}
-		if d.compat.SupportsCacheControlOnTools {
-			d.markCache(w, call)
-		}
-		w.EndArray()
-	}
 	d.thinking().Write(w, call)
 	w.End()
 }
@@ -177,18 +179,16 @@ func (d *messages) Post(ctx context.Context, call *adapter.Call, body []byte) (*
 		}
 	}
 	headers = append(headers, "Anthropic-Beta", strings.Trim(d.thinking().Beta(call)+","+call.Beta, ","))
-	options := []option.RequestOption{
-		option.WithBaseURL(origin(d.Model.BaseURL)), option.WithHTTPClient(d.HTTP), option.WithMaxRetries(0), option.WithoutOpenTelemetry(),
-	}
-	if call.Key != "" {
-		options = append(options, option.WithAPIKey(call.Key))
-	}
-	for name, values := range call.Header(headers...) {
-		options = append(options, option.WithHeader(name, values[0]))
-	}
+	return d.sdk.Post(ctx, call, body, headers...)
+}
+
+func (d *messages) prepare(ctx context.Context, key string, sink *adapter.Sink) error {
 	// Not sdk.NewClient, which would add ANTHROPIC_API_KEY and its like to a request for another provider.
-	client := sdk.Client{Options: options}
-	var res *http.Response
-	err := client.Post(ctx, "v1/messages", body, &res)
-	return res, err
+	client := sdk.Client{Options: []option.RequestOption{
+		option.WithBaseURL(origin(d.Model.BaseURL)), option.WithHTTPClient(sink), option.WithMaxRetries(0), option.WithoutOpenTelemetry(),
+	}}
+	if key != "" {
+		client.Options = append(client.Options, option.WithAPIKey(key))
+	}
+	return client.Post(ctx, "v1/messages", nil, nil)
 }

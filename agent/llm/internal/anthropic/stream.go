@@ -82,7 +82,7 @@ func (s blockStream) delta(i int, delta gjson.Result) {
 	case "input_json_delta":
 		s.Append(i, delta.Get("partial_json").Str)
 	case "signature_delta":
-		s.Content[i].Signature += delta.Get("signature").Str
+		s.Content[i].Signature = s.Keep(s.Content[i].Signature + delta.Get("signature").Str)
 	}
 }
 

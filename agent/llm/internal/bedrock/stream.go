@@ -91,8 +91,10 @@ func (s blockStream) delta(index int64, delta gjson.Result) {
 	} else if reasoning := delta.Get("reasoningContent"); reasoning.Exists() {
 		i := block(llm.BlockThinking)
 		s.Append(i, reasoning.Get("text").Str)
-		s.Content[i].Signature += reasoning.Get("signature").Str
-		if data, _ := base64.StdEncoding.DecodeString(reasoning.Get("redactedContent").Str); len(data) > 0 {
+		if piece := reasoning.Get("signature").Str; piece != "" {
+			s.Content[i].Signature = s.Keep(s.Content[i].Signature + piece)
+		}
+		if data, _ := base64.StdEncoding.DecodeString(s.Keep(reasoning.Get("redactedContent").Str)); len(data) > 0 {
 			s.Content[i].Redacted, s.redacted[i] = true, append(s.redacted[i], data...)
 		}
 	} else if i, open := s.open[index]; open {

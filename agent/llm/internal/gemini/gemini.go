@@ -47,6 +47,21 @@ func newClient(config adapter.Config, locate func(context.Context, *adapter.Call
 
 func (d *generate) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
+	if len(call.Tools) > 0 {
+		w.Array("tools")
+		w.Object("")
+		w.Array("functionDeclarations")
+		for _, tool := range call.Tools {
+			w.Object("")
+			w.String("name", tool.Name)
+			w.String("description", tool.Description)
+			w.Raw("parametersJsonSchema", adapter.Schema(tool))
+			w.End()
+		}
+		w.EndArray()
+		w.End()
+		w.EndArray()
+	}
 	if !adapter.Blank(call.System) {
 		d.writeContent(w, "systemInstruction", "user", []llm.Block{llm.Text(call.System)})
 	}
@@ -138,21 +153,6 @@ func (d *generate) writeParts(w *jsonw.Writer, blocks []llm.Block) {
 
 func (d *generate) Close(w *jsonw.Writer, call *adapter.Call) {
 	w.EndArray()
-	if len(call.Tools) > 0 {
-		w.Array("tools")
-		w.Object("")
-		w.Array("functionDeclarations")
-		for _, tool := range call.Tools {
-			w.Object("")
-			w.String("name", tool.Name)
-			w.String("description", tool.Description)
-			w.Raw("parametersJsonSchema", adapter.Schema(tool))
-			w.End()
-		}
-		w.EndArray()
-		w.End()
-		w.EndArray()
-	}
 	w.Object("generationConfig")
 	w.Int("maxOutputTokens", int64(call.OutputLimit()))
 	if d.Model.Reasoning {

@@ -34,7 +34,7 @@ func (*generate) Decode(stream io.Reader, reply *adapter.Reply) error {
 			})
 		}
 		candidate := chunk.Get("candidates.0")
-		for _, part := range candidate.Get("content.parts").Array() {
+		for part := range adapter.Elements(candidate.Get("content.parts")) {
 			s.add(part)
 		}
 		if word := cmp.Or(candidate.Get("finishReason").Str, chunk.Get("promptFeedback.blockReason").Str); word != "" {
@@ -66,6 +66,6 @@ func (s *partStream) add(part gjson.Result) {
 		s.Close(s.prose)
 		s.prose = s.Open(llm.Block{Type: kind})
 	}
-	s.Content[s.prose].Signature = cmp.Or(signature, s.Content[s.prose].Signature)
+	s.Content[s.prose].Signature = cmp.Or(s.Keep(signature), s.Content[s.prose].Signature)
 	s.Append(s.prose, text)
 }

@@ -16,17 +16,21 @@ import (
 
 type chat struct {
 	Config
+	sdk    *adapter.SDK
 	compat chatCompat
 }
 
 // Chat returns a client for the Chat Completions API.
 func Chat(config Config) (llm.Client, error) {
-	d := &chat{Config: config, compat: detectCompat(config)}
+	d := &chat{Config: config, sdk: config.endpoint("chat/completions"), compat: detectCompat(config)}
 	return adapter.New(config.Config, d), cmp.Or(config.Compat(&d.compat), d.compat.check(config.Model))
 }
 
 func (d *chat) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
+	if len(call.Tools) > 0 {
+		d.writeTools(w, call.Tools)
+	}
 	w.Array("messages")
 	if !adapter.Blank(call.System) {
 		w.Object("")
@@ -131,7 +135,7 @@ func (d *chat) writeReply(w *jsonw.Writer, blocks []llm.Block) {
 func (d *chat) writeReasoning(w *jsonw.Writer, text, signature string) {
 	field := signature
 	switch {
-	case !gjson.Valid(signature):
+	case !llm.ValidJSON(signature):
 	case signature[0] == '[':
 		w.Literal("reasoning_details", signature)
 	default:
@@ -176,5 +180,5 @@ func (d *chat) Post(ctx context.Context, call *adapter.Call, body []byte) (*http
 			headers = append(headers, "X-Session-Affinity", call.CacheKey())
 		}
 	}
-	return d.post(ctx, call, "chat/completions", body, headers...)
+	return d.sdk.Post(ctx, call, body, headers...)
 }

@@ -103,10 +103,10 @@ func (c *chatCompat) check(model llm.Model) error {
 	return nil
 }
 
-func (d *chat) Close(body *jsonw.Writer, call *adapter.Call) {
-	body.EndArray()
-	c, w := &d.compat, &jsonw.Writer{}
-	w.Object("")
+func (d *chat) Close(w *jsonw.Writer, call *adapter.Call) {
+	w.EndArray()
+	defer call.EndWithSampling(w, len(w.B))
+	c := &d.compat
 	w.String("model", d.modelName())
 	w.Bool("stream", true)
 	w.Int(c.MaxTokensField, int64(call.OutputLimit()))
@@ -123,7 +123,10 @@ func (d *chat) Close(body *jsonw.Writer, call *adapter.Call) {
 	if long {
 		w.String("prompt_cache_retention", "24h")
 	}
-	d.writeTools(w, call)
+	isResult := func(m *llm.Message) bool { return m.Role == llm.RoleToolResult }
+	if len(call.Tools) == 0 && c.RequiresToolsWithToolHistory && slices.ContainsFunc(call.Messages, isResult) {
+		d.writeTools(w, nil)
+	}
 	if d.Model.Reasoning {
 		d.writeThinking(w, call)
 	}
@@ -134,17 +137,11 @@ func (d *chat) Close(body *jsonw.Writer, call *adapter.Call) {
 		w.Raw("gateway", c.VercelGatewayRouting)
 		w.End()
 	}
-	w.End()
-	call.WriteSampling(body, w.B)
 }
 
-func (d *chat) writeTools(w *jsonw.Writer, call *adapter.Call) {
-	isResult := func(m *llm.Message) bool { return m.Role == llm.RoleToolResult }
-	if len(call.Tools) == 0 && (!d.compat.RequiresToolsWithToolHistory || !slices.ContainsFunc(call.Messages, isResult)) {
-		return
-	}
+func (d *chat) writeTools(w *jsonw.Writer, tools []llm.Tool) {
 	w.Array("tools")
-	for _, tool := range call.Tools {
+	for _, tool := range tools {
 		w.Object("")
 		w.String("type", "function")
 		w.Object("function")

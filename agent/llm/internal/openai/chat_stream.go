@@ -99,16 +99,12 @@ func (s *chunkStream) delta(delta gjson.Result) {
 	})
 	s.addThinking(field, reasoning)
 	s.addText(content.Str)
-	if content.IsArray() { // Mistral's
-		for _, part := range content.Array() {
-			s.addThinking("", join(part.Get("thinking"), ""))
-			s.addText(part.Get("text").Str)
-		}
+	for part := range adapter.Elements(content) { // Mistral's
+		s.addThinking("", join(part.Get("thinking"), ""))
+		s.addText(part.Get("text").Str)
 	}
-	if calls.IsArray() {
-		for _, call := range calls.Array() {
-			s.toolCall(call)
-		}
+	for call := range adapter.Elements(calls) {
+		s.toolCall(call)
 	}
 }
 
@@ -152,33 +148,25 @@ func (s *chunkStream) toolCall(delta gjson.Result) {
 	}
 	if !known || name != "" && strings.HasPrefix(arguments, "{") && s.whole(i) {
 		i = s.Open(llm.Block{Type: llm.BlockToolCall, ID: id, Name: name})
-		s.byID[id] = i
+		s.byID[s.Content[i].ID] = i
 	}
-	s.byIndex[index.Int()], s.lastCall = i, i
+	if s.lastCall = i; len(s.byIndex) <= adapter.MaxBlocks {
+		s.byIndex[index.Int()] = i
+	}
 	b := &s.Content[i]
-	b.Name = cmp.Or(b.Name, name)
-	b.Signature = cmp.Or(b.Signature, delta.Get("extra_content.google.thought_signature").Str)
+	b.Name = cmp.Or(b.Name, s.Keep(name))
+	b.Signature = cmp.Or(b.Signature, s.Keep(delta.Get("extra_content.google.thought_signature").Str))
 	s.Append(i, arguments)
 }
 
 // whole reports whether a call's arguments are complete.
 func (s *chunkStream) whole(call int) bool {
 	arguments := strings.TrimSpace(s.Streamed(call))
-	return strings.HasSuffix(arguments, "}") && gjson.Valid(arguments)
+	return strings.HasSuffix(arguments, "}") && llm.ValidJSON(arguments)
 }
 
 func (s *chunkStream) usage(usage gjson.Result) {
-	if !usage.IsObject() {
-		return
-	}
-	count := func(path string) int { return int(usage.Get(path).Int()) }
-	read := cmp.Or(count("prompt_tokens_details.cached_tokens"), count("prompt_cache_hit_tokens"), count("cached_tokens"))
-	written := count("prompt_tokens_details.cache_write_tokens")
-	s.SetUsage(llm.Usage{
-		Input: count("prompt_tokens") - read - written, CacheRead: read, CacheWrite: written,
-		Output: count("completion_tokens"), Reasoning: count("completion_tokens_details.reasoning_tokens"),
-	})
-	adapter.TakeCharge(&s.Usage, s.Provider, usage)
+	setUsage(s.Reply, usage, "prompt_tokens", "completion_tokens")
 }
 
 func textField(entry gjson.Result) string {
@@ -186,17 +174,17 @@ func textField(entry gjson.Result) string {
 }
 
 func (s *chunkStream) addDetails(entries gjson.Result) {
-	for _, entry := range entries.Array() {
-		if !entry.IsObject() {
+	for entry := range adapter.Elements(entries) {
+		if !entry.IsObject() || len(s.details) > adapter.MaxBlocks {
 			continue
 		}
 		field, last := textField(entry), len(s.details)-1
 		if field == "" || last < 0 || textField(s.details[last].first) != field || s.details[last].first.Get("index").Int() != entry.Get("index").Int() {
-			s.details = append(s.details, &detail{first: entry})
+			s.details = append(s.details, &detail{first: gjson.Parse(s.Keep(entry.Raw))})
 		}
 		d := s.details[len(s.details)-1]
-		d.text.WriteString(entry.Get(field).Str)
-		d.signature = cmp.Or(d.signature, entry.Get("signature").Str)
+		d.text.WriteString(s.Keep(entry.Get(field).Str))
+		d.signature = cmp.Or(d.signature, s.Keep(entry.Get("signature").Str))
 	}
 }
 

@@ -3,12 +3,12 @@ package openai
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"strings"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
+	"github.com/tidwall/gjson"
 
 	"pier/agent/llm"
 	"pier/agent/llm/internal/adapter"
@@ -40,25 +40,21 @@ func (c Config) at(domains ...string) bool {
 	return false
 }
 
-func (c Config) post(ctx context.Context, call *adapter.Call, path string, body []byte, headers ...string) (*http.Response, error) {
+// endpoint returns the way to a path below the model's address.
+func (c Config) endpoint(path string) *adapter.SDK {
 	base, query, _ := strings.Cut(c.Model.BaseURL, "?")
 	if query != "" {
 		path += "?" + query
 	}
-	options := []option.RequestOption{option.WithBaseURL(base), option.WithHTTPClient(c.HTTP), option.WithMaxRetries(0)}
-	if c.Deployment != "" {
-		headers = append(headers, "Api-Key", call.Key)
-	} else {
-		options = append(options, option.WithAPIKey(call.Key))
-	}
-	for name, values := range call.Header(headers...) {
-		options = append(options, option.WithHeader(name, values[0]))
-	}
-	// Not sdk.NewClient, which would add OPENAI_API_KEY and its like to a request for another provider.
-	client := sdk.Client{Options: options}
-	var res *http.Response
-	err := client.Post(ctx, path, body, &res)
-	return res, err
+	return &adapter.SDK{HTTP: c.HTTP, Prepare: func(ctx context.Context, key string, sink *adapter.Sink) error {
+		credential := option.WithAPIKey(key)
+		if c.Deployment != "" && key != "" {
+			credential = option.WithHeader("Api-Key", key)
+		}
+		// Not sdk.NewClient, which would add OPENAI_API_KEY and its like to a request for another provider.
+		client := sdk.Client{Options: []option.RequestOption{option.WithBaseURL(base), option.WithHTTPClient(sink), option.WithMaxRetries(0), credential}}
+		return client.Post(ctx, path, nil, nil)
+	}}
 }
 
 // affinity returns the headers that route a session's requests to one cache.
@@ -71,6 +67,37 @@ func affinity(format, sessionHeader, key string) []string {
 	default:
 		return []string{"X-Client-Request-Id", key, sessionHeader, key}
 	}
+}
+
+// setUsage reads the counts of either API, which differ in their names for input and output.
+func setUsage(reply *adapter.Reply, usage gjson.Result, input, output string) {
+	if !usage.IsObject() {
+		return
+	}
+	var u llm.Usage
+	var total int
+	for name, value := range usage.ForEach {
+		switch base, isDetails := strings.CutSuffix(name.Str, "_details"); {
+		case isDetails && base == input:
+			u.CacheRead, u.CacheWrite = max(u.CacheRead, int(value.Get("cached_tokens").Int())), int(value.Get("cache_write_tokens").Int())
+		case isDetails && base == output:
+			u.Reasoning = int(value.Get("reasoning_tokens").Int())
+		case base == input:
+			u.Input = int(value.Int())
+		case base == output:
+			u.Output = int(value.Int())
+		case base == "total_tokens":
+			total = int(value.Int())
+		case base == "prompt_cache_hit_tokens", base == "cached_tokens": // DeepSeek's and Kimi's
+			u.CacheRead = max(u.CacheRead, int(value.Int()))
+		}
+	}
+	if u.Reasoning > 0 && total == u.Input+u.Output+u.Reasoning { // a server that counts reasoning apart from the output
+		u.Output += u.Reasoning
+	}
+	u.Input -= u.CacheRead + u.CacheWrite
+	reply.SetUsage(u)
+	adapter.TakeCharge(&reply.Usage, reply.Provider, usage)
 }
 
 func writeDataURL(w *jsonw.Writer, name string, image llm.Block) {

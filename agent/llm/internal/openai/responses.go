@@ -15,6 +15,7 @@ import (
 
 type responses struct {
 	Config
+	sdk    *adapter.SDK
 	compat struct {
 		SupportsDeveloperRole           bool
 		SupportsLongCacheRetention      bool
@@ -28,7 +29,7 @@ type responses struct {
 
 // Responses returns a client for the Responses API.
 func Responses(config Config) (llm.Client, error) {
-	d := &responses{Config: config}
+	d := &responses{Config: config, sdk: config.endpoint("responses")}
 	c := &d.compat
 	c.SupportsDeveloperRole, c.SupportsLongCacheRetention, c.SupportsMaxOutputTokens = true, true, true
 	// This API makes a tool strict unless told otherwise, and a strict tool has no optional arguments.
@@ -41,6 +42,16 @@ func Responses(config Config) (llm.Client, error) {
 
 func (d *responses) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
+	if len(call.Tools) > 0 {
+		w.Array("tools")
+		for _, tool := range call.Tools {
+			w.Object("")
+			w.String("type", "function")
+			writeFunction(w, tool, d.compat.SupportsStrictMode)
+			w.End()
+		}
+		w.EndArray()
+	}
 	w.Array("input")
 	if !adapter.Blank(call.System) {
 		w.Object("")
@@ -95,7 +106,7 @@ func holdsReasoning(item string) bool {
 			return false
 		}
 	}
-	return parsed.Get("type").Exists() && gjson.Valid(item) && (gjson.Get(item, "encrypted_content").Str != "" || gjson.Get(item, "content.0").Exists())
+	return parsed.Get("type").Exists() && llm.ValidJSON(item) && (gjson.Get(item, "encrypted_content").Str != "" || gjson.Get(item, "content.0").Exists())
 }
 
 func writeOutputItem(w *jsonw.Writer, b llm.Block) {
@@ -151,10 +162,9 @@ func writeInput(w *jsonw.Writer, name string, blocks []llm.Block) {
 	w.EndArray()
 }
 
-func (d *responses) Close(body *jsonw.Writer, call *adapter.Call) {
-	body.EndArray()
-	w := &jsonw.Writer{}
-	w.Object("")
+func (d *responses) Close(w *jsonw.Writer, call *adapter.Call) {
+	w.EndArray()
+	defer call.EndWithSampling(w, len(w.B))
 	w.String("model", d.modelName())
 	w.Bool("stream", true)
 	w.Bool("store", false)
@@ -165,16 +175,6 @@ func (d *responses) Close(body *jsonw.Writer, call *adapter.Call) {
 	if !call.Subscription {
 		d.writeLimits(w, call)
 	}
-	if len(call.Tools) > 0 {
-		w.Array("tools")
-		for _, tool := range call.Tools {
-			w.Object("")
-			w.String("type", "function")
-			writeFunction(w, tool, d.compat.SupportsStrictMode)
-			w.End()
-		}
-		w.EndArray()
-	}
 	if d.Model.Reasoning {
 		w.Object("reasoning")
 		w.String("effort", effortOrNone(call))
@@ -184,8 +184,6 @@ func (d *responses) Close(body *jsonw.Writer, call *adapter.Call) {
 		w.End()
 		w.Literal("include", `["reasoning.encrypted_content"]`)
 	}
-	w.End()
-	call.WriteSampling(body, w.B)
 }
 
 func (d *responses) writeLimits(w *jsonw.Writer, call *adapter.Call) {
@@ -210,5 +208,5 @@ func effortOrNone(call *adapter.Call) string {
 }
 
 func (d *responses) Post(ctx context.Context, call *adapter.Call, body []byte) (*http.Response, error) {
-	return d.post(ctx, call, "responses", body, affinity(d.compat.SessionAffinityFormat, "Session-Id", call.CacheKey())...)
+	return d.sdk.Post(ctx, call, body, affinity(d.compat.SessionAffinityFormat, "Session-Id", call.CacheKey())...)
 }

@@ -24,28 +24,43 @@ func (*responses) Decode(stream io.Reader, reply *adapter.Reply) error {
 }
 
 func (s itemStream) handle(event gjson.Result) error {
-	index := event.Get("output_index").Int()
-	switch event.Get("type").Str {
+	var kind string
+	var index int64
+	var payload gjson.Result // each event has one
+	for name, value := range event.ForEach {
+		switch name.Str {
+		case "type":
+			kind = value.Str
+		case "output_index":
+			index = value.Int()
+		case "delta", "arguments", "item", "response":
+			payload = value
+		}
+	}
+	switch kind {
 	case "response.output_text.delta", "response.refusal.delta":
-		s.Append(s.prose(index, llm.BlockText), event.Get("delta").Str)
+		s.Append(s.prose(index, llm.BlockText), payload.Str)
 	case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
-		s.Append(s.prose(index, llm.BlockThinking), event.Get("delta").Str)
+		s.Append(s.prose(index, llm.BlockThinking), payload.Str)
 	case "response.reasoning_summary_part.added":
 		if event.Get("summary_index").Int() > 0 {
 			s.Append(s.prose(index, llm.BlockThinking), "\n\n")
 		}
 	case "response.function_call_arguments.delta":
-		s.Append(s.block(index, llm.BlockToolCall), event.Get("delta").Str)
+		s.Append(s.block(index, llm.BlockToolCall), payload.Str)
 	case "response.function_call_arguments.done":
-		s.Settle(s.block(index, llm.BlockToolCall), event.Get("arguments").Str)
+		s.Settle(s.block(index, llm.BlockToolCall), payload.Str)
 	case "response.output_item.added":
-		s.open[index] = s.begin(event.Get("item"))
+		delete(s.open, index)
+		if b := blockFor(payload); b.Type != "" {
+			s.open[index] = s.Open(b)
+		}
 	case "response.output_item.done":
-		s.end(index, event.Get("item"))
+		s.end(index, payload)
 	case "response.created":
-		s.ResponseID = event.Get("response.id").Str
+		s.ResponseID = s.Keep(payload.Get("id").Str)
 	case "response.completed", "response.incomplete", "response.failed", "response.done":
-		return s.complete(event.Get("response"))
+		return s.complete(payload)
 	case "error":
 		return adapter.Failure(0, event.Raw)
 	case "":
@@ -57,7 +72,7 @@ func (s itemStream) handle(event gjson.Result) error {
 }
 
 func (s itemStream) block(index int64, kind llm.BlockType) int {
-	if i, ok := s.open[index]; ok && i != adapter.None && s.Content[i].Type == kind {
+	if i, ok := s.open[index]; ok && s.Content[i].Type == kind {
 		return i
 	}
 	return adapter.None
@@ -89,14 +104,6 @@ func blockFor(item gjson.Result) llm.Block {
 	return llm.Block{}
 }
 
-func (s itemStream) begin(item gjson.Result) int {
-	b := blockFor(item)
-	if b.Type == "" {
-		return adapter.None
-	}
-	return s.Open(b)
-}
-
 // find returns the block of a finished item. A call is known by its id, because some servers give every item one index.
 func (s itemStream) find(index int64, b llm.Block) int {
 	i := s.block(index, b.Type)
@@ -114,11 +121,12 @@ func (s itemStream) find(index int64, b llm.Block) int {
 
 func (s itemStream) end(index int64, item gjson.Result) {
 	b := blockFor(item)
+	if b.Type == "" {
+		return
+	}
 	i := s.find(index, b)
 	if i == adapter.None {
-		if i = s.begin(item); i == adapter.None {
-			return
-		}
+		i = s.Open(b)
 	}
 	if s.open[index] == i {
 		delete(s.open, index)
@@ -128,48 +136,78 @@ func (s itemStream) end(index int64, item gjson.Result) {
 		s.Settle(i, item.Get("arguments").Str)
 	case llm.BlockThinking:
 		s.Settle(i, cmp.Or(join(item.Get("summary"), "\n\n"), join(item.Get("content"), "\n\n")))
-		s.Content[i].Signature = item.Raw
+		s.Content[i].Signature = s.Keep(item.Raw)
 	default:
 		s.Settle(i, join(item.Get("content"), ""))
 		w := jsonw.Writer{B: []byte(`{"v":1`)}
 		w.String("id", item.Get("id").Str)
 		w.Optional("phase", item.Get("phase").Str)
 		w.End()
-		s.Content[i].Signature = string(w.B)
+		s.Content[i].Signature = s.Keep(string(w.B))
 	}
 	s.Close(i)
 }
 
 func join(parts gjson.Result, separator string) string {
-	var texts []string
-	for _, part := range parts.Array() {
-		texts = append(texts, cmp.Or(part.Get("text").Str, part.Get("refusal").Str))
+	var whole strings.Builder
+	for part := range adapter.Elements(parts) {
+		if whole.Len() > 0 {
+			whole.WriteString(separator)
+		}
+		whole.WriteString(cmp.Or(part.Get("text").Str, part.Get("refusal").Str))
 	}
-	return strings.Join(texts, separator)
+	return whole.String()
 }
 
 func (s itemStream) complete(response gjson.Result) error {
-	if len(s.Content) == 0 {
-		for index, item := range response.Get("output").Array() {
-			s.end(int64(index), item)
+	var failure gjson.Result
+	word := "completed"
+	for name, value := range response.ForEach {
+		switch name.Str {
+		case "id":
+			s.ResponseID = cmp.Or(s.ResponseID, strings.Clone(value.Str))
+		case "model":
+			s.SetModel(value.Str)
+		case "status":
+			word = cmp.Or(value.Str, word)
+		case "error":
+			failure = value
+		case "output":
+			s.fillIn(value)
+		case "usage":
+			setUsage(s.Reply, value, "input_tokens", "output_tokens")
 		}
 	}
-	s.ResponseID = cmp.Or(s.ResponseID, strings.Clone(response.Get("id").Str))
-	s.SetModel(response.Get("model").Str)
-	usage := response.Get("usage")
-	count := func(path string) int { return int(usage.Get(path).Int()) }
-	read, written := count("input_tokens_details.cached_tokens"), count("input_tokens_details.cache_write_tokens")
-	s.SetUsage(llm.Usage{
-		Input: count("input_tokens") - read - written, CacheRead: read, CacheWrite: written,
-		Output: count("output_tokens"), Reasoning: count("output_tokens_details.reasoning_tokens"),
-	})
-	word := cmp.Or(response.Get("status").Str, "completed")
-	if failure := response.Get("error"); failure.IsObject() {
+	switch {
+	case failure.IsObject():
 		return adapter.Failure(0, failure.Raw)
-	}
-	if word == "incomplete" {
+	case word == "incomplete":
 		word = cmp.Or(response.Get("incomplete_details.reason").Str, "max_output_tokens")
+	case word == "in_progress" || word == "queued": // a server that repeats its first event's status
+		word = "completed"
 	}
 	// The event repeats the whole response, which a substring would keep in memory.
 	return cmp.Or(s.Stop(strings.Clone(word)), adapter.ErrDone)
+}
+
+// fillIn takes from the final output what the stream left out: all of it, the end of a call, or on Azure the encrypted reasoning.
+func (s itemStream) fillIn(output gjson.Result) {
+	nothing := len(s.Content) == 0
+	lost := map[string]int{}
+	for i, b := range s.Content {
+		if b.Type == llm.BlockThinking && b.Signature != "" && gjson.Get(b.Signature, "encrypted_content").Str == "" {
+			lost[gjson.Get(b.Signature, "id").Str] = i
+		}
+	}
+	if !nothing && len(lost)+len(s.open) == 0 {
+		return
+	}
+	for item := range adapter.Elements(output) {
+		b := blockFor(item)
+		if i, isLost := lost[item.Get("id").Str]; isLost && b.Type == llm.BlockThinking && item.Get("encrypted_content").Str != "" {
+			s.Content[i].Signature = s.Keep(item.Raw)
+		} else if nothing || b.ID != "" && s.find(adapter.None, b) != adapter.None {
+			s.end(adapter.None, item)
+		}
+	}
 }

@@ -87,7 +87,8 @@ func (d *messages) Post(ctx context.Context, call *adapter.Call, body []byte) (*
 
 func (*messages) Decode(stream io.Reader, reply *adapter.Reply) error {
 	return adapter.ReadEvents(stream, func(event gjson.Result) error {
-		text := func(path string) string { return strings.Clone(event.Get(path).Str) }
+		text := func(path string) string { return event.Get(path).Str }
+		kept := func(path string) string { return reply.Keep(text(path)) }
 		kind, step, _ := strings.Cut(text("type"), "_")
 		i := int(event.Get("contentIndex").Int())
 		switch {
@@ -105,12 +106,12 @@ func (*messages) Decode(stream io.Reader, reply *adapter.Reply) error {
 		case kind == "toolcall":
 			// Some providers name a call, or finish its id, only at its end.
 			call := &reply.Content[i]
-			call.ID, call.Name = cmp.Or(text("toolCall.id"), call.ID), cmp.Or(text("toolCall.name"), call.Name)
-			call.Signature = text("toolCall.thoughtSignature")
+			call.ID, call.Name = cmp.Or(kept("toolCall.id"), call.ID), cmp.Or(kept("toolCall.name"), call.Name)
+			call.Signature = kept("toolCall.thoughtSignature")
 			reply.Settle(i, event.Get("toolCall.arguments").Raw)
 			reply.Close(i)
 		default:
-			reply.Content[i].Signature, reply.Content[i].Redacted = text("contentSignature"), event.Get("redacted").Bool()
+			reply.Content[i].Signature, reply.Content[i].Redacted = kept("contentSignature"), event.Get("redacted").Bool()
 			reply.Settle(i, text("content"))
 			reply.Close(i)
 		}
