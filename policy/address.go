@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -71,7 +70,7 @@ func namesLocal(host string) bool {
 
 // refuseByName spares the user a question whose yes would change nothing.
 func (n *Network) refuseByName(host string, port int) (Decision, bool) {
-	if !namesLocal(host) || n.route(host, port) != nil {
+	if _, _, routed := n.Route(host, port); routed || !namesLocal(host) {
 		return Decision{}, false
 	}
 	return Decision{Reason: host + " is a loopback, link-local or reserved address", Remedy: localRemedy}, true
@@ -86,7 +85,7 @@ func (n *Network) DecideAddress(host string, port int, addr netip.Addr) Decision
 	}
 	host, _ = NormalizeHost(host)
 	literal := plainAddress(addr).String()
-	if r := firstUnlimited(n.denying(literal, port)); r != nil {
+	if r := n.denying(literal, port).unlimited; r != nil {
 		return Decision{Rule: r.rule, Reason: host + " resolves to " + literal}
 	}
 	allowed := Decision{Verdict: Allow, Rule: connection.Rule}
@@ -98,7 +97,7 @@ func (n *Network) DecideAddress(host string, port int, addr netip.Addr) Decision
 	}
 	// A user who said yes to this very address knew where it leads.
 	askedByAddress := host == literal && connection.Verdict == Ask
-	if askedByAddress || slices.ContainsFunc(n.allowing(host, port), func(r *netRule) bool { return r.vouched }) {
+	if askedByAddress || n.allowing(host, port).vouched {
 		return allowed
 	}
 	return Decision{

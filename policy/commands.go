@@ -1,15 +1,49 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
+
+	"pier/policy/internal/grams"
 )
 
 // Commands guards against accidents in shell commands. It is no part of the boundary: a script or a variable gets past it.
 // The zero value allows everything.
-type Commands struct{ rules []commandRule }
+type Commands struct {
+	rules    []commandRule // the strictest first
+	programs grams.Index[*programRules]
+}
+
+// programRules finds the rules that have one pattern for the program, by their arguments.
+type programRules struct {
+	pattern string
+	ids     grams.Index[int]
+}
+
+const maxCommandEffort = 256 << 20
+
+func newCommands(rules []commandRule) Commands {
+	slices.SortFunc(rules, func(a, b commandRule) int {
+		return cmp.Or(cmp.Compare(a.verdict, b.verdict), compareRules(a.rule, b.rule))
+	})
+	c, byProgram := Commands{rules: rules}, map[string]*programRules{}
+	for id, r := range rules {
+		program := byProgram[r.program]
+		if program == nil {
+			program = &programRules{pattern: r.program}
+			byProgram[r.program] = program
+			c.programs.Add(program, strings.Split(r.program, "*")...)
+		}
+		// Short options can be grouped in any way, so their text is no guide.
+		literal := slices.Concat(r.operands, slices.DeleteFunc(slices.Clone(r.options), isOptionGroup))
+		program.ids.Add(id, strings.Split(strings.Join(literal, "*"), "*")...)
+	}
+	return c
+}
 
 // A commandRule is an entry of commands.ask or commands.deny.
 type commandRule struct {
@@ -54,31 +88,54 @@ func (c Commands) Matches(script string) []Decision {
 	if len(c.rules) == 0 {
 		return nil
 	}
-	matched := make([]bool, len(c.rules))
+	matched, left := map[int]bool{}, effort(maxCommandEffort)
 	eachCommand(script, func(words []string) {
-		for i := range c.rules {
-			matched[i] = matched[i] || c.rules[i].matches(words)
+		if left >= 0 {
+			c.match(words, matched, &left)
 		}
 	})
+	if left < 0 {
+		return []Decision{{Reason: "too many rules would have to be compared with a command of this length", Remedy: "give commands fewer rules with wildcards"}}
+	}
 	var decisions []Decision
-	for i, r := range c.rules {
-		if matched[i] {
-			decisions = append(decisions, Decision{Verdict: r.verdict, Rule: r.rule})
-		}
+	for _, id := range slices.Sorted(maps.Keys(matched)) {
+		decisions = append(decisions, Decision{Verdict: c.rules[id].verdict, Rule: c.rules[id].rule})
 	}
 	return decisions
 }
 
-// Runs reports whether a script has a command that matches a pattern, such as "git push".
-func Runs(script, pattern string) bool {
-	r, err := parseCommandPattern(pattern)
-	return err == nil && len(Commands{[]commandRule{r}}.Matches(script)) > 0
+// match notes the rules that match one command.
+func (c Commands) match(words []string, matched map[int]bool, left *effort) {
+	name, args := path.Base(words[0]), words[1:]
+	for program := range c.programs.Candidates([]byte(name)) {
+		if !left.spend(0, len(name)) || !matchStars(program.pattern, name) {
+			continue
+		}
+		text := strings.Join(args, " ")
+		if !left.spend(0, len(text)) {
+			return
+		}
+		for id := range program.ids.Candidates([]byte(text)) {
+			if r := &c.rules[id]; left.spend(len(r.operands)+len(r.options), len(text)) && !matched[id] && r.takes(args) {
+				matched[id] = true
+			}
+		}
+	}
 }
 
-func (r *commandRule) matches(words []string) bool {
-	args := words[1:]
-	return matchStars(r.program, path.Base(words[0])) && leadsWith(args, r.operands) &&
-		!slices.ContainsFunc(r.options, func(option string) bool { return !hasOption(args, option) })
+// Runs reports whether a script has a command that starts as one of these does, such as "git push".
+func Runs(script string, commands ...string) (runs bool) {
+	eachCommand(script, func(words []string) {
+		for _, command := range commands {
+			program, operands, _ := strings.Cut(command, " ")
+			runs = runs || path.Base(words[0]) == program && leadsWith(words[1:], strings.Fields(operands))
+		}
+	})
+	return runs
+}
+
+func (r *commandRule) takes(args []string) bool {
+	return leadsWith(args, r.operands) && !slices.ContainsFunc(r.options, func(option string) bool { return !hasOption(args, option) })
 }
 
 // leadsWith reports whether the first operands in args match. A word after an option may be that option's value,
@@ -111,12 +168,12 @@ func hasOption(args []string, option string) bool {
 		if name, _, _ := strings.Cut(arg, "="); matchStars(option, arg) || matchStars(option, name) {
 			return true
 		}
-		if isOption(arg) && arg[1] != '-' && len(arg) <= maxOptionGroup {
+		if isOptionGroup(arg) {
 			letters.WriteString(arg[1:])
 		}
 	}
-	return option[1] != '-' && len(option) <= maxOptionGroup && strings.Trim(option[1:], letters.String()) == ""
+	return isOptionGroup(option) && strings.Trim(option[1:], letters.String()) == ""
 }
 
-// A longer word after one dash is a name, such as -auto-approve, and not a group of letters.
-const maxOptionGroup = 7
+// isOptionGroup takes a long word after one dash for a name, such as -auto-approve, and not for a group of letters.
+func isOptionGroup(word string) bool { return isOption(word) && word[1] != '-' && len(word) <= 7 }

@@ -12,9 +12,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxBases bounds the files that all layers extend.
-const maxBases = 100
-
 // A base is an item of extends: a path, or a URL with its content's digest.
 type base struct {
 	name, sha256 string
@@ -51,8 +48,9 @@ func (p *parser) extends(n *yaml.Node) {
 }
 
 // parsed returns a file's entries, after those of the files that it extends. They are all of one layer.
-func (m *merger) parsed(origin Rule, data []byte) (entries []entry) {
+func (m *merger) parsed(origin Rule, data []byte) (entries []*entry) {
 	p := newParser(origin)
+	p.tally = &m.tally
 	m.fail(p.parse(data))
 	m.Files, m.locks = append(m.Files, origin.File), append(m.locks, p.locks...)
 	m.extending = append(m.extending, origin.File)
@@ -69,7 +67,7 @@ func (m *merger) parsed(origin Rule, data []byte) (entries []entry) {
 			entries = append(entries, m.parsed(from, data)...)
 		}
 	}
-	return append(entries, p.entries...)
+	return slices.Concat(entries, p.entries)
 }
 
 func (m *merger) readBase(origin Rule, b base) (file string, data []byte, err error) {

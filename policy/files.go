@@ -3,12 +3,11 @@ package policy
 import (
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
+	"pier/internal/bounded"
 	"pier/internal/home"
 )
 
@@ -24,31 +23,20 @@ func UserFile(dir home.Dir) string { return dir.Path("policy.yaml") }
 // UserProjectFile names the user's own policy for the project at root.
 func UserProjectFile(dir home.Dir, root string) string { return dir.Project(root, "policy.yaml") }
 
-// Opening a FIFO this way does not wait for a writer.
-const readFlags = os.O_RDONLY | syscall.O_NONBLOCK
-
-// readRegular reads enough of a file to tell whether it is over the limit.
-func readRegular(f *os.File, limit int64) ([]byte, error) {
+func readOpen(f *os.File, limit int64) ([]byte, error) {
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	return io.ReadAll(io.LimitReader(f, limit+1))
+	return bounded.Read(f, limit)
 }
 
 func readHostFile(name string, limit int64) ([]byte, error) {
-	f, err := os.OpenFile(name, readFlags, 0)
+	f, err := os.OpenFile(name, bounded.Flags, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = cmp.Or(brokenLink(name), err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return readRegular(f, limit)
+	return readOpen(f, limit)
 }
 
 // brokenLink tells a file that cannot be reached, as on a share that is not mounted, from one that nobody has written.
@@ -87,9 +75,9 @@ func readProjectFile(project, name string) ([]byte, error) {
 			return nil, fs.ErrNotExist
 		}
 	}
-	f, err := root.OpenFile(name, readFlags, 0)
+	f, err := root.OpenFile(name, bounded.Flags, 0)
 	if err != nil {
 		return nil, err
 	}
-	return readRegular(f, maxFileSize)
+	return readOpen(f, maxFileSize)
 }

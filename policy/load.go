@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -40,7 +39,7 @@ type Sources struct {
 // Load reads and merges all layers. A fault in any file is an [*Error].
 func Load(sources Sources) (*Policy, error) { return load(sources, nil) }
 
-func load(sources Sources, last []entry) (*Policy, error) {
+func load(sources Sources, last []*entry) (*Policy, error) {
 	m := newMerger(sources)
 	entries := m.hostLayer(Rule{Layer: Organisation, File: cmp.Or(sources.Organisation, OrganisationFile)})
 	if sources.Home != "" {
@@ -88,24 +87,8 @@ func withoutPath(err error) error {
 	return err
 }
 
-// watch reads a file, and has [Policy.Stale] compare it from now on.
-func (m *merger) watch(path string, read func() ([]byte, error)) ([]byte, error) {
-	data, err := read()
-	m.changed = append(m.changed, func() bool {
-		// Most of these files do not exist, and one system call shows that they still do not.
-		if errors.Is(err, fs.ErrNotExist) {
-			if _, errNow := os.Lstat(path); errors.Is(errNow, fs.ErrNotExist) {
-				return false
-			}
-		}
-		now, errNow := read()
-		return !bytes.Equal(now, data) || (errNow == nil) != (err == nil) || errors.Is(errNow, fs.ErrNotExist) != errors.Is(err, fs.ErrNotExist)
-	})
-	return data, err
-}
-
 // layer parses one file, which may be missing unless a flag named it.
-func (m *merger) layer(origin Rule, name string, read func(name string) ([]byte, error)) []entry {
+func (m *merger) layer(origin Rule, name string, read func(name string) ([]byte, error)) []*entry {
 	path := name
 	if origin.Layer == Project {
 		path = filepath.Join(m.sources.Root, name)
@@ -124,7 +107,7 @@ func (m *merger) layer(origin Rule, name string, read func(name string) ([]byte,
 	return m.parsed(origin, data)
 }
 
-func (m *merger) hostLayer(origin Rule) []entry {
+func (m *merger) hostLayer(origin Rule) []*entry {
 	name, err := filepath.Abs(origin.File)
 	m.fail(err)
 	files := len(m.Files)
@@ -143,7 +126,7 @@ func (m *merger) holdInProject(name string, runOnly bool) {
 	m.trusted = append(m.trusted, name)
 }
 
-func (m *merger) projectLayer() []entry {
+func (m *merger) projectLayer() []*entry {
 	entries := m.layer(Rule{Layer: Project, File: ProjectFile}, ProjectFile, func(name string) ([]byte, error) {
 		return readProjectFile(m.sources.Root, name)
 	})
@@ -180,7 +163,7 @@ func (m *merger) projectLayer() []entry {
 }
 
 // flags reads the run's flags as the last of the user's rules.
-func (m *merger) flags() (entries []entry) {
+func (m *merger) flags() (entries []*entry) {
 	flag := func(name, value string, read func(*parser, *yaml.Node)) {
 		p := newParser(Rule{Layer: User, File: name, RunOnly: true})
 		read(p, &yaml.Node{Kind: yaml.ScalarNode, Value: value})

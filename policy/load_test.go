@@ -225,7 +225,7 @@ func TestFilesThatAreNotPlain(t *testing.T) {
 			return errors.Join(os.Remove(filepath.Dir(project)), os.Symlink(m.dir, filepath.Dir(project)))
 		}, "symbolic link"},
 		"FIFO":          {func(_ *machine, project string) error { return syscall.Mkfifo(project, 0o644) }, "not a regular file"},
-		"huge":          {func(m *machine, _ string) error { m.write("project", strings.Repeat("#", 2<<20)); return nil }, "at most 1 MiB"},
+		"huge":          {func(m *machine, _ string) error { m.write("project", strings.Repeat("#", 2<<20)); return nil }, "larger than 1 MiB"},
 		"other suffix":  {func(m *machine, _ string) error { m.write("project/.pier/policy.yml", ""); return nil }, "rename"},
 		"dangling link": {func(m *machine, _ string) error { return os.Symlink("gone", m.Organisation) }, "does not exist"},
 		"missing flag":  {func(m *machine, _ string) error { m.Files = []string{m.dir + "/no.yaml"}; return nil }, "no.yaml: cannot read"},

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -19,7 +18,9 @@ type merger struct {
 	*Policy
 	sources   Sources
 	err       error
+	tally     tally
 	paths     []PathRule
+	commands  []commandRule
 	otherwise []Decision
 	mounts    []Mount
 	// trusted lists the host's files that the policy was read from.
@@ -31,7 +32,7 @@ type merger struct {
 
 func newMerger(sources Sources) *merger {
 	return &merger{sources: sources, Policy: &Policy{
-		Network: &Network{allow: ruleIndex{}, deny: ruleIndex{}},
+		Network: &Network{routes: map[hostPattern]hostPattern{}},
 		Env:     map[string]string{}, HomeFiles: map[string]string{}, AptMirrors: map[string]string{},
 		Sandbox: Sandbox{Services: map[string]Service{}},
 	}}
@@ -44,12 +45,18 @@ func (m *merger) fail(err error) {
 }
 
 func (m *merger) notice(format string, args ...any) {
-	m.Notices = append(m.Notices, fmt.Sprintf(format, args...))
+	const most = 20
+	if len(m.Notices) < most {
+		m.Notices = append(m.Notices, fmt.Sprintf(format, args...))
+	} else if len(m.Notices) == most {
+		m.Notices = append(m.Notices, "more rules are ignored; `pier policy show` lists those in force")
+	}
 }
 
 // merge applies entries, which come from the most general file to the most particular.
-func (m *merger) merge(entries []entry) {
-	var rules, limits []entry
+func (m *merger) merge(entries []*entry) {
+	var limits []*entry
+	rules := entries[:0]
 	for _, e := range entries {
 		if e.only != nil {
 			m.only = append(m.only, *e.only)
@@ -74,18 +81,12 @@ func (m *merger) merge(entries []entry) {
 	m.finishNetwork()
 	m.finishMounts()
 	m.finishSandbox()
-	slices.SortFunc(m.Commands.rules, func(a, b commandRule) int {
-		return cmp.Or(cmp.Compare(a.verdict, b.verdict), compareRules(a.rule, b.rule))
-	})
-	if len(m.paths) > 0 {
-		var err error
-		m.Paths, err = NewPaths(append(m.paths, defaultPathRules()...)...)
-		m.fail(err)
-	}
+	m.Commands = newCommands(m.commands)
+	m.indexPaths()
 }
 
 // admits reports whether an entry's layer has the right to it.
-func (m *merger) admits(e entry) bool {
+func (m *merger) admits(e *entry) bool {
 	if e.restricts || e.rule.Layer == Organisation {
 		return true
 	}
@@ -100,7 +101,7 @@ func (m *merger) admits(e entry) bool {
 }
 
 // listed reports whether the organisation's lists have what an entry names.
-func (m *merger) listed(e entry) bool {
+func (m *merger) listed(e *entry) bool {
 	err := m.Permit(e.uses.kind, e.uses.subject)
 	if err != nil {
 		m.notice("%s is ignored: %v", e.rule, err)
@@ -108,13 +109,15 @@ func (m *merger) listed(e entry) bool {
 	return err == nil
 }
 
-func lastOfEachKey(entries []entry) []entry {
+func lastOfEachKey(entries []*entry) []*entry {
 	type key struct{ section, name string }
 	last := map[key]int{}
 	for i, e := range entries {
-		last[key{e.rule.Section, e.key}] = i
+		if e.key != "" {
+			last[key{e.rule.Section, e.key}] = i
+		}
 	}
-	var kept []entry
+	kept := entries[:0]
 	for i, e := range entries {
 		if e.key == "" || last[key{e.rule.Section, e.key}] == i {
 			kept = append(kept, e)
@@ -125,15 +128,15 @@ func lastOfEachKey(entries []entry) []entry {
 
 // lowestLimits picks each limit: the lowest that a layer sets, where a layer's last file speaks for it.
 // To go above the default takes the right to widen.
-func (m *merger) lowestLimits(entries []entry) (chosen []entry) {
+func (m *merger) lowestLimits(entries []*entry) (chosen []*entry) {
 	for _, kind := range limitKinds() {
-		byLayer := map[Layer]entry{}
+		byLayer := map[Layer]*entry{}
 		for _, e := range entries {
 			if e.rule.Section == "limits."+kind.name {
 				byLayer[e.rule.Layer] = e
 			}
 		}
-		best := entry{limit: math.Inf(1)}
+		best := &entry{limit: math.Inf(1)}
 		if kind.initial != "" {
 			p := newParser(Rule{Layer: BuiltIn})
 			p.limit(&yaml.Node{}, kind, kind.initial)

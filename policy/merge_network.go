@@ -10,11 +10,11 @@ import (
 )
 
 func (m *merger) addNetRule(verdict Verdict, r netRule) {
-	index := m.Network.deny
 	if verdict == Allow {
-		index = m.Network.allow
+		m.Network.allow.add(&r)
+	} else {
+		m.Network.deny.add(&r)
 	}
-	index[r.host.name] = append(index[r.host.name], &r)
 }
 
 func (m *merger) addPreset(p preset.Preset, rule Rule) {
@@ -90,11 +90,11 @@ func (m *merger) finishNetwork() {
 	slices.SortFunc(m.Secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
 	n.secrets = m.Secrets
 	n.HostPorts = slices.DeleteFunc(sortedSet(n.HostPorts), func(port int) bool {
-		denying := slices.Concat(n.denying("localhost", port), n.denying("127.0.0.1", port))
-		if len(denying) > 0 {
-			m.notice("network.host_ports %d is ignored: %s covers it", port, denying[0].rule)
+		denying := earlier(n.denying("localhost", port).first, n.denying("127.0.0.1", port).first)
+		if denying != nil {
+			m.notice("network.host_ports %d is ignored: %s covers it", port, denying.rule)
 		}
-		return len(denying) > 0
+		return denying != nil
 	})
 	n.Publish = sortedSet(n.Publish)
 }

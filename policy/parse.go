@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -8,6 +9,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"pier/internal/bounded"
+	"pier/policy/ignore"
 )
 
 // formatVersion is the version of the policy format. A file that names none has this one.
@@ -44,20 +48,27 @@ type use struct {
 type parser struct {
 	reader
 	origin  Rule // the layer and file
-	entries []entry
+	entries []*entry
 	locks   []Rule
 	bases   []base
-	// slowPatterns counts the path patterns that no index can narrow down.
-	slowPatterns int
 }
 
 func newParser(origin Rule) *parser {
-	return &parser{reader: reader{file: origin.File}, origin: origin}
+	return &parser{reader: reader{file: origin.File, tally: new(tally)}, origin: origin}
 }
 
 // Check reports the first fault in the text of a policy file for the given layer.
 func Check(file string, data []byte, layer Layer) error {
-	return newParser(Rule{Layer: layer, File: file}).parse(data)
+	p, m := newParser(Rule{Layer: layer, File: file}), newMerger(Sources{})
+	if m.Files, m.err = []string{file}, p.parse(data); m.err == nil {
+		for _, e := range p.entries {
+			if e.rule.topSection() == "paths" {
+				e.apply(m)
+			}
+		}
+		m.indexPaths()
+	}
+	return m.err
 }
 
 func (p *parser) parse(data []byte) error {
@@ -70,9 +81,10 @@ func (p *parser) parse(data []byte) error {
 // root returns the top of a file, or nil, and checks its size and version.
 func (p *parser) root(data []byte) *yaml.Node {
 	if len(data) > maxFileSize {
-		p.err = &Error{File: p.file, Message: "a policy file can be at most 1 MiB"}
+		p.err = unreadable(p.file, bounded.TooLargeError(maxFileSize))
 		return nil
 	}
+	p.countText(new(yaml.Node), len(data))
 	root := p.document(data)
 	if root == nil {
 		return nil
@@ -106,8 +118,8 @@ func (p *parser) rule(n *yaml.Node, section, pattern string) Rule {
 }
 
 func (p *parser) add(e entry) {
-	if p.err == nil {
-		p.entries = append(p.entries, e)
+	if p.count(&yaml.Node{Line: e.rule.Line}, &p.tally.rules, 1, maxRules, "rules"); p.err == nil {
+		p.entries = append(p.entries, &e)
 	}
 }
 
@@ -119,24 +131,13 @@ func (p *parser) paths(n *yaml.Node) {
 	p.mapping(n, valid)
 }
 
-const (
-	maxPathPattern  = 1024
-	maxSlowPatterns = 1000
-)
-
 func (p *parser) pathRule(n *yaml.Node, kind PathKind, pattern string) {
 	r := PathRule{kind, p.rule(n, kind.Section(), pattern)}
 	if err := checkPathPattern(r); err != nil {
 		p.fail(n, "bad pattern %.80q: %v", pattern, err)
 	}
-	for name := range strings.SplitSeq(pattern, "/") {
-		if strings.Trim(name, "*") != "" && strings.ContainsAny(name[:1], "*?[") && strings.ContainsAny(name[len(name)-1:], "*?]") {
-			if p.slowPatterns++; p.slowPatterns > maxSlowPatterns {
-				p.fail(n, "more than %d names both start and end with a wildcard, which would slow every file lookup", maxSlowPatterns)
-			}
-		}
-	}
-	p.add(entry{rule: r.Rule, restricts: kind != Private && kind != Expose, apply: func(m *merger) { m.paths = append(m.paths, r) }})
+	p.countNames(n, 1+strings.Count(pattern, "/"))
+	p.add(entry{rule: r.Rule, restricts: kind.restricts(), apply: func(m *merger) { m.paths = append(m.paths, r) }})
 }
 
 // checkPathPattern also refuses what gitignore would take literally when the writer meant something else.
@@ -162,7 +163,7 @@ func checkPathPattern(r PathRule) error {
 			return errors.New(`patterns have no {a,b} lists: give each its own list item`)
 		}
 	}
-	return new(pathIndex).add(r, 0)
+	return cmp.Or(r.check(), ignore.Check(pattern))
 }
 
 func (p *parser) commands(n *yaml.Node) {
@@ -172,8 +173,9 @@ func (p *parser) commands(n *yaml.Node) {
 			text := p.item(n, " - ")
 			r, err := parseCommandPattern(text)
 			p.check(n, err)
+			p.countNames(n, 1+len(r.operands)+len(r.options))
 			r.verdict, r.rule = verdict, p.rule(n, "commands."+verdict.String(), text)
-			p.add(entry{rule: r.rule, restricts: true, apply: func(m *merger) { m.Commands.rules = append(m.Commands.rules, r) }})
+			p.add(entry{rule: r.rule, restricts: true, apply: func(m *merger) { m.commands = append(m.commands, r) }})
 		})
 	}
 	p.mapping(n, valid)

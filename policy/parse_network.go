@@ -69,6 +69,7 @@ func (p *parser) hostRule(n *yaml.Node, verdict Verdict) {
 				text := p.text(n)
 				pattern, err := parsePathPattern(text)
 				p.check(n, err)
+				p.countNames(n, len(pattern[asSent])+len(pattern[flattened]))
 				r.paths, paths = append(r.paths, pattern), append(paths, text)
 			}),
 		}, "host")
@@ -120,12 +121,12 @@ func (p *parser) otherwise(n *yaml.Node) {
 }
 
 func (p *parser) route(_ string, key, value *yaml.Node) {
-	r := route{from: p.host(key), to: p.host(value)}
-	if !r.from.exact() || !r.to.exact() || r.from.port == anyPort || r.to.port == anyPort {
+	from, to := p.host(key), p.host(value)
+	if !from.exact() || !to.exact() || from.port == anyPort || to.port == anyPort {
 		p.fail(key, `network.hosts takes no "*"`)
 	}
-	r.rule = p.rule(key, "network.hosts", r.from.String()+" at "+r.to.String())
-	p.add(entry{rule: r.rule, key: r.from.String(), apply: func(m *merger) { m.Network.routes = append(m.Network.routes, r) }})
+	rule := p.rule(key, "network.hosts", from.String()+" at "+to.String())
+	p.add(entry{rule: rule, key: from.String(), apply: func(m *merger) { m.Network.routes[from] = to }})
 }
 
 func (p *parser) secrets(n *yaml.Node) {

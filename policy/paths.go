@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"pier/policy/ignore"
 )
@@ -26,6 +27,8 @@ const (
 // Section returns the name that rules of this kind go by.
 func (k PathKind) Section() string { return "paths." + string(k) }
 
+func (k PathKind) restricts() bool { return k == Hide || k == ReadOnly || k == Hold }
+
 // A PathRule applies a kind to the gitignore pattern in its Rule.
 type PathRule struct {
 	Kind PathKind `json:"kind"`
@@ -39,7 +42,7 @@ type Paths struct{ index *pathIndex }
 type pathIndex struct {
 	rules    []PathRule // written rules before defaults; the first that matches is the one reported
 	all      ignore.Set
-	guarding ignore.Set // hide, read_only and hold
+	guarding func() *ignore.Set // hide, read_only and hold; few processes need it
 }
 
 // A PathDecision holds the rule of each kind that covers a path or one of its ancestors, or nil.
@@ -60,27 +63,30 @@ func NewPaths(rules ...PathRule) (Paths, error) {
 	slices.SortFunc(index.rules, func(a, b PathRule) int { return compareRules(a.Rule, b.Rule) })
 	index.rules = slices.Compact(index.rules)
 	for id, r := range index.rules {
-		if err := index.add(r, id); err != nil {
+		if err := cmp.Or(r.check(), index.all.Add(r.Rule.Pattern, id)); err != nil {
 			return Paths{}, fmt.Errorf("%s: %w", r.Rule, err)
 		}
 	}
+	index.guarding = sync.OnceValue(func() *ignore.Set {
+		set := new(ignore.Set)
+		for id, r := range index.rules {
+			if r.Kind.restricts() {
+				_ = set.Add(r.Rule.Pattern, id) // it was added above
+			}
+		}
+		return set
+	})
 	return Paths{index}, nil
 }
 
-func (x *pathIndex) add(r PathRule, id int) error {
-	if strings.HasPrefix(r.Rule.Pattern, "!") {
+func (r PathRule) check() error {
+	switch {
+	case strings.HasPrefix(r.Rule.Pattern, "!"):
 		return errNegation
-	}
-	switch r.Kind {
-	case Hide, ReadOnly, Hold:
-		if err := x.guarding.Add(r.Rule.Pattern, id); err != nil {
-			return err
-		}
-	case Private, Expose:
-	default:
+	case !r.Kind.restricts() && r.Kind != Private && r.Kind != Expose:
 		return errors.New("unknown kind of rule")
 	}
-	return x.all.Add(r.Rule.Pattern, id)
+	return nil
 }
 
 var errNegation = errors.New(`a "!" pattern cannot undo a rule: narrow that rule, or use paths.expose to lift a built-in default`)
@@ -97,7 +103,10 @@ func compareRules(a, b Rule) int {
 		}
 		return -1
 	}
-	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Section, b.Section), cmp.Compare(a.Pattern, b.Pattern))
+	if a.File == b.File && a.Line != b.Line {
+		return a.Line - b.Line
+	}
+	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Section, b.Section), cmp.Compare(a.Pattern, b.Pattern))
 }
 
 // LiteralPattern returns the pattern that matches just the path rel.
@@ -175,7 +184,7 @@ func written(r *Rule) *Rule {
 
 // Shelters reports whether a hide, read_only or hold pattern passes through rel on its way to something deeper.
 // A link or a rename at such a place would get round the rule.
-func (p Paths) Shelters(rel string) bool { return p.indexed().guarding.Leads(rel) }
+func (p Paths) Shelters(rel string) bool { return p.indexed().guarding().Leads(rel) }
 
 // Exposed reports whether an expose rule covers rel, taken as a file or as a folder.
 func (p Paths) Exposed(rel string) bool {

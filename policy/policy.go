@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -37,7 +38,7 @@ type Policy struct {
 	rules   []Rule
 	locks   []Rule
 	only    []allowList
-	changed []func() bool
+	watched []*watchedFile
 }
 
 // Default returns the policy that holds when there are no policy files.
@@ -49,11 +50,20 @@ func Default() *Policy {
 
 // Rules lists the rules in force, by section. The user's mirrors and pier's defaults are among them.
 func (p *Policy) Rules() []Rule {
-	rules := slices.Clone(p.rules)
-	for _, r := range p.Paths.indexed().rules {
-		rules = append(rules, r.Rule)
+	paths, bySection := p.Paths.indexed().rules, map[string][]*Rule{}
+	add := func(r *Rule) { bySection[r.Section] = append(bySection[r.Section], r) }
+	for i := range p.rules {
+		add(&p.rules[i])
 	}
-	slices.SortStableFunc(rules, func(a, b Rule) int { return strings.Compare(a.Section, b.Section) })
+	for i := range paths {
+		add(&paths[i].Rule)
+	}
+	rules := make([]Rule, 0, len(p.rules)+len(paths))
+	for _, section := range slices.Sorted(maps.Keys(bySection)) {
+		for _, r := range bySection[section] {
+			rules = append(rules, *r)
+		}
+	}
 	return rules
 }
 
@@ -65,12 +75,6 @@ func (p *Policy) lock(section string) *Rule {
 		return &p.locks[i]
 	}
 	return nil
-}
-
-// Stale reports whether a policy file or the project's approval has changed since [Load].
-// It compares the few files' bytes, as their times can miss a quick edit, and is cheap enough for every tool call.
-func (p *Policy) Stale() bool {
-	return slices.ContainsFunc(p.changed, func(changed func() bool) bool { return changed() })
 }
 
 // Digest identifies the rules in force, whatever their order, comments and files.

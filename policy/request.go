@@ -18,7 +18,10 @@ const (
 	readingsOf        // how many there are
 )
 
-const maxRequestPath = 16 << 10
+const (
+	maxRequestPath   = 16 << 10
+	maxRequestEffort = 64 << 20
+)
 
 type readings [readingsOf][]string
 
@@ -27,14 +30,14 @@ func readPath(path string) (r readings, plain bool) {
 	if !strings.HasPrefix(path, "/") || strings.Contains(path, "#") || len(path) > maxRequestPath {
 		return r, false
 	}
-	for name := range strings.SplitSeq(path[1:], "/") {
-		name, err := url.PathUnescape(name)
-		if err != nil {
+	r[asSent] = strings.Split(path[1:], "/")
+	for i, name := range r[asSent] {
+		var err error
+		if r[asSent][i], err = url.PathUnescape(name); err != nil {
 			return r, false
 		}
-		r[asSent] = append(r[asSent], name)
 	}
-	for round := 0; ; round++ {
+	for round := 0; strings.Contains(path, "%"); round++ {
 		decoded := decodeEscapes(path)
 		if decoded == path {
 			break
@@ -46,11 +49,11 @@ func readPath(path string) (r readings, plain bool) {
 	if !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl) {
 		return r, false
 	}
-	short := path
+	r[flattened] = flatten(path)
+	r[cutShort] = r[flattened]
 	if i := strings.IndexAny(path, "?#"); i >= 0 {
-		short = path[:i]
+		r[cutShort] = flatten(path[:i])
 	}
-	r[flattened], r[cutShort] = flatten(path), flatten(short)
 	dots := func(name string) bool { return strings.Trim(name, ". ") == "" }
 	return r, !slices.ContainsFunc(r[flattened], dots) && !slices.ContainsFunc(r[cutShort], dots)
 }
@@ -74,7 +77,7 @@ func decodeEscapes(path string) string {
 }
 
 func flatten(path string) []string {
-	var names []string
+	names := make([]string, 0, strings.Count(path, "/"))
 	for name := range strings.FieldsFuncSeq(strings.ToLower(path), func(r rune) bool { return r == '/' || r == '\\' }) {
 		if name, _, _ = strings.Cut(name, ";"); name != "" {
 			names = append(names, name)
@@ -100,31 +103,43 @@ func parsePathPattern(text string) (readings, error) {
 // agreement counts the readings in which the pattern matches the path.
 func (pattern readings) agreement(path readings) (count int) {
 	for i := range pattern {
-		if wildMatch(pattern[i], path[i], "**", matchStars) {
+		if matchNames(pattern[i], path[i]) {
 			count++
 		}
 	}
 	return count
 }
 
-// matchStars matches text against a pattern in which "*" is any run of characters.
-func matchStars(pattern, text string) bool {
-	return wildMatch([]byte(pattern), []byte(text), '*', func(a, b byte) bool { return a == b })
+// text joins the readings of a path. It contains the [pathLiterals] of every reading of a pattern that matches.
+func (path readings) text() (text []byte) {
+	for reading, names := range path {
+		if reading == 0 || !slices.Equal(names, path[reading-1]) {
+			for _, name := range names {
+				text = append(append(text, '/'), name...)
+			}
+			text = append(text, '/')
+		}
+	}
+	return text
 }
 
-// wildMatch matches items against a pattern in which star is any run of items.
-func wildMatch[T comparable](pattern, items []T, star T, matches func(pattern, item T) bool) bool {
-	p, i, afterStar, resume := 0, 0, -1, 0
-	for p < len(pattern) || i < len(items) {
+func pathLiterals(names []string) []string {
+	return strings.Split("/"+strings.Join(names, "/")+"/", "*")
+}
+
+// matchNames goes back to the last "**" only.
+func matchNames(pattern, names []string) bool {
+	p, i, afterStars, resume := 0, 0, -1, 0
+	for p < len(pattern) || i < len(names) {
 		switch {
-		case p < len(pattern) && pattern[p] == star:
+		case p < len(pattern) && pattern[p] == "**":
 			p++
-			afterStar, resume = p, i
-		case p < len(pattern) && i < len(items) && matches(pattern[p], items[i]):
+			afterStars, resume = p, i
+		case p < len(pattern) && i < len(names) && matchStars(pattern[p], names[i]):
 			p, i = p+1, i+1
-		case afterStar >= 0 && resume < len(items):
+		case afterStars >= 0 && resume < len(names):
 			resume++
-			p, i = afterStar, resume
+			p, i = afterStars, resume
 		default:
 			return false
 		}

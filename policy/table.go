@@ -26,7 +26,7 @@ type Case struct {
 	Method        string
 	Expect        string
 
-	user []entry
+	user []*entry
 }
 
 // Load returns the policy for the case: that of the sources, and the rules that its user tries.
@@ -47,7 +47,7 @@ func ReadTable(file string) (t Table, err error) {
 					t.Organisation = filepath.Join(filepath.Dir(file), t.Organisation)
 				}
 				// To a run, a missing file is no policy.
-				if _, err := readHostFile(t.Organisation, 0); err != nil {
+				if _, err := readHostFile(t.Organisation, maxFileSize); err != nil {
 					p.check(n, unreadable(t.Organisation, err))
 				}
 			},

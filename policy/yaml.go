@@ -13,13 +13,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on one policy file.
-const (
-	maxFileSize  = 1 << 20
-	maxValues    = 50_000  // with aliases expanded
-	maxValueSize = 8 << 10 // one string
-)
-
 // An Error is a fault in a policy file.
 type Error struct {
 	File    string
@@ -31,9 +24,9 @@ func (e *Error) Error() string { return Rule{File: e.File, Line: e.Line}.Source(
 
 // A reader walks a YAML document strictly, and keeps the first error.
 type reader struct {
-	file         string
-	err          error
-	values, size int
+	file  string
+	err   error
+	tally *tally
 	// bangs holds the line and column of each "! ", a tag of which the YAML parser leaves no trace.
 	bangs map[[2]int]bool
 }
@@ -56,6 +49,9 @@ func (r *reader) check(n *yaml.Node, err error) bool {
 func (r *reader) document(data []byte) (root *yaml.Node) {
 	r.bangs = map[[2]int]bool{}
 	text, line, column := strings.TrimPrefix(string(data), "\ufeff"), 1, 0
+	if !strings.Contains(text, "! ") {
+		text = ""
+	}
 	for i, c := range text {
 		if column++; c == '\n' {
 			line, column = line+1, 0
@@ -113,9 +109,8 @@ func (r *reader) enter(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if r.values, r.size = r.values+1, r.size+len(n.Value); r.values > maxValues || r.size > 2*maxFileSize {
-		r.fail(n, "the policy is too large: the limit is %d values", maxValues)
-	}
+	r.count(n, &r.tally.values, 1, maxValues, "values")
+	r.countText(n, len(n.Value))
 	// YAML would read `!gh auth token` as "auth token" with a tag.
 	if n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str" || r.bangs[[2]int{n.Line, n.Column}] {
 		r.fail(n, `put a value that starts with "!" in quotes`)

@@ -4,7 +4,7 @@ import "strings"
 
 // A File holds the patterns of one .gitignore.
 type File struct {
-	root    node
+	trie    trie
 	negated []bool
 }
 
@@ -18,7 +18,7 @@ func ParseFile(data []byte) *File {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 		line, negated := strings.CutPrefix(line, "!")
 		if p, err := parse(line, false); err == nil {
-			f.root.add(p, len(f.negated))
+			f.trie.add(p, len(f.negated))
 			f.negated = append(f.negated, negated)
 		}
 	}
@@ -31,7 +31,7 @@ func ParseFile(data []byte) *File {
 func (f *File) Match(path string, isDir bool) (ignored, decided bool) {
 	var buffer [512]byte
 	last := -1
-	f.root.walk(append(buffer[:0], path...), isDir, func(m Match) {
+	f.trie.walk(append(buffer[:0], path...), isDir, func(m Match) {
 		if m.Whole {
 			last = max(last, m.ID)
 		}

@@ -8,15 +8,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Fold returns one spelling for all the names that a case-blind file system takes for the same file.
-func Fold(name string) string {
-	var buffer [256]byte
-	if folded := fold(buffer[:0], name); string(folded) != name {
-		return string(folded)
-	}
-	return name
-}
-
+// fold appends one spelling for all the names that a case-blind file system takes for the same file.
 func fold(dst []byte, name string) []byte {
 	for i := range len(name) {
 		c := name[i]

@@ -119,19 +119,33 @@ func (s *scanner) character() (rune, string, error) {
 	return r, text, nil
 }
 
+func (s *scanner) folded(text string) string {
+	if s.blind {
+		if folded := fold(make([]byte, 0, 64), text); string(folded) != text {
+			return string(folded)
+		}
+	}
+	return text
+}
+
 // glob reads up to the next slash, and reports whether there was one.
 func (s *scanner) glob() (g glob, more bool, err error) {
 	g.blind = s.blind
+	// Most names are plain text.
+	if i := strings.IndexAny(s.rest, `/\*?[`); i > 0 && s.rest[i] == '/' || i < 0 && s.rest != "" {
+		g.source, s.rest, more = strings.Cut(s.rest, "/")
+		if g.tokens = []token{{text: s.folded(g.source)}}; g.tokens[0].text == "" {
+			g.tokens = nil
+		}
+		return g, more, nil
+	}
 	start := s.rest
-	var text []byte
+	text := make([]byte, 0, 64)
 	endText := func() {
-		if s.blind {
-			text = fold(nil, string(text))
+		if folded := s.folded(string(text)); folded != "" {
+			g.tokens = append(g.tokens, token{text: folded})
 		}
-		if len(text) > 0 {
-			g.tokens = append(g.tokens, token{text: string(text)})
-		}
-		text = nil
+		text = text[:0]
 	}
 	for {
 		g.source = start[:len(start)-len(s.rest)]

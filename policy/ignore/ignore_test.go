@@ -131,7 +131,7 @@ func FuzzPattern(f *testing.F) {
 		var set Set
 		_ = set.Add(text, 0)
 		set.Leads(name)
-		if folded := Fold(name); !fs.ValidPath(name) || !fs.ValidPath(folded) || folded == "." {
+		if folded := string(fold(nil, name)); !fs.ValidPath(name) || !fs.ValidPath(folded) || folded == "." {
 			return
 		}
 		set = Set{}

@@ -19,7 +19,7 @@ type pattern struct {
 
 // parse reads a pattern that has no leading "!". Patterns that can never match are errors.
 func parse(text string, blind bool) (pattern, error) {
-	var p pattern
+	p := pattern{globs: make([]glob, 0, 2+strings.Count(text, "/"))}
 	text, p.dirOnly = strings.CutSuffix(trimSpaces(text), "/")
 	anyDepth := glob{source: "**"}
 	if !strings.Contains(text, "/") {

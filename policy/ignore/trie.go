@@ -3,12 +3,29 @@ package ignore
 import (
 	"bytes"
 	"slices"
+
+	"pier/policy/internal/grams"
 )
+
+// A trie holds patterns by their globs, so that those that start alike are followed as one.
+type trie struct {
+	root  node
+	edges map[edgeKey]*node // where each glob with a wildcard leads
+}
+
+type edgeKey struct {
+	from   *node
+	source string
+}
 
 // A node is a place in the patterns that share its leading globs.
 type node struct {
+	// Most nodes have one literal name after them, and are spared the map.
+	name     string
+	named    *node
 	literals map[string]*node
-	wild     *wildcards
+
+	wild     *grams.Index[*edge]
 	anyDepth *node // the place after a "**"
 	ends     []end
 }
@@ -21,116 +38,105 @@ type end struct {
 
 type edge struct {
 	glob glob
-	to   *node
+	to   node
 }
 
-// wildcards finds the globs that may match a name by the text that they start or end with.
-type wildcards struct {
-	bySource           map[string]*node
-	prefixes, suffixes affixes
-	others             []edge
-}
-
-type affixes struct {
-	edges   map[string][]edge
-	lengths []int
-}
-
-func (a *affixes) add(text string, e edge) {
-	if a.edges == nil {
-		a.edges = map[string][]edge{}
-	}
-	a.edges[text] = append(a.edges[text], e)
-	if !slices.Contains(a.lengths, len(text)) {
-		a.lengths = append(a.lengths, len(text))
-	}
-}
-
-func (n *node) add(p pattern, id int) {
+func (t *trie) add(p pattern, id int) {
+	n := &t.root
 	for _, g := range p.globs {
-		n = n.child(g)
+		switch {
+		case g.anyDepth():
+			if n.anyDepth == nil {
+				n.anyDepth = new(node)
+			}
+			n = n.anyDepth
+		case g.literal():
+			n = n.literalChild(g.tokens[0].text)
+		default:
+			n = t.wildChild(n, g)
+		}
 	}
 	n.ends = append(n.ends, end{id, p.dirOnly})
 }
 
-func (n *node) child(g glob) *node {
-	switch {
-	case g.anyDepth():
-		if n.anyDepth == nil {
-			n.anyDepth = new(node)
-		}
-		return n.anyDepth
-	case g.literal():
-		if n.literals == nil {
-			n.literals = map[string]*node{}
-		}
-		name := g.tokens[0].text
-		if n.literals[name] == nil {
-			n.literals[name] = new(node)
-		}
-		return n.literals[name]
+func (n *node) literalChild(name string) *node {
+	if n.named == nil {
+		n.name, n.named = name, new(node)
 	}
-	if n.wild == nil {
-		n.wild = &wildcards{bySource: map[string]*node{}}
+	if n.name == name {
+		return n.named
 	}
-	return n.wild.child(g)
+	if n.literals == nil {
+		n.literals = map[string]*node{}
+	}
+	if n.literals[name] == nil {
+		n.literals[name] = new(node)
+	}
+	return n.literals[name]
 }
 
-func (w *wildcards) child(g glob) *node {
-	if known := w.bySource[g.source]; known != nil {
+func (t *trie) wildChild(n *node, g glob) *node {
+	key := edgeKey{n, g.source}
+	if known := t.edges[key]; known != nil {
 		return known
 	}
-	e := edge{g, new(node)}
-	w.bySource[g.source] = e.to
-	switch prefix, suffix := g.tokens[0].text, g.tokens[len(g.tokens)-1].text; {
-	case len(prefix) > len(suffix):
-		w.prefixes.add(prefix, e)
-	case suffix != "":
-		w.suffixes.add(suffix, e)
-	default:
-		w.others = append(w.others, e)
+	if t.edges == nil {
+		t.edges = map[edgeKey]*node{}
 	}
-	return e.to
+	if n.wild == nil {
+		n.wild = new(grams.Index[*edge])
+	}
+	literals := make([]string, 0, 8)
+	for _, token := range g.tokens {
+		literals = append(literals, token.text)
+	}
+	e := &edge{glob: g}
+	n.wild.Add(e, literals...)
+	t.edges[key] = &e.to
+	return &e.to
 }
 
 // step appends the places that name leads to from n.
 func (n *node) step(next []*node, name []byte) []*node {
-	if to := n.literals[string(name)]; to != nil {
+	if n.name == string(name) {
+		next = append(next, n.named)
+	} else if to := n.literals[string(name)]; to != nil {
 		next = append(next, to)
 	}
-	w := n.wild
-	if w == nil {
-		return next
-	}
-	for _, length := range w.prefixes.lengths {
-		if length <= len(name) {
-			next = follow(next, w.prefixes.edges[string(name[:length])], name)
-		}
-	}
-	for _, length := range w.suffixes.lengths {
-		if length <= len(name) {
-			next = follow(next, w.suffixes.edges[string(name[len(name)-length:])], name)
-		}
-	}
-	return follow(next, w.others, name)
-}
-
-func follow(next []*node, edges []edge, name []byte) []*node {
-	for i := range edges {
-		if edges[i].glob.match(name) {
-			next = append(next, edges[i].to)
+	if n.wild != nil {
+		for e := range n.wild.Candidates(name) {
+			if e.glob.match(name) {
+				next = append(next, &e.to)
+			}
 		}
 	}
 	return next
 }
 
-func (n *node) continues() bool { return n.literals != nil || n.wild != nil || n.anyDepth != nil }
+func (n *node) continues() bool { return n.named != nil || n.wild != nil || n.anyDepth != nil }
+
+// crowd is [Set.Crowd] for the patterns that pass through n, which may be nil.
+func (n *node) crowd() int {
+	if n == nil {
+		return 0
+	}
+	const visit = 8 // as dear as this many bytes of a glob
+	total := n.named.crowd()
+	for _, to := range n.literals {
+		total = max(total, to.crowd())
+	}
+	if n.wild != nil {
+		total += n.wild.Crowd(func(e *edge) int { return len(e.glob.source) + e.to.crowd() })
+	}
+	return total + visit + len(n.ends) + n.anyDepth.crowd()
+}
 
 // walk follows all patterns along path at once, and reports each match of the path or an ancestor, outermost first.
 // It returns whether a pattern has been matched in part by the names in path.
-func (n *node) walk(path []byte, isDir bool, found func(Match)) (partial bool) {
+func (t *trie) walk(path []byte, isDir bool, found func(Match)) (partial bool) {
 	var places, spare, deepPlaces [16]*node
-	current, next, deep := append(places[:0], n), spare[:0], deepPlaces[:0]
+	current, next, deep := append(places[:0], &t.root), spare[:0], deepPlaces[:0]
+	var deeper map[*node]bool // those of deep that are too many to search
 	for depth := 1; len(path) > 0; depth++ {
 		var name []byte
 		name, path, _ = bytes.Cut(path, []byte("/"))
@@ -139,10 +145,16 @@ func (n *node) walk(path []byte, isDir bool, found func(Match)) (partial bool) {
 			continue
 		}
 		for _, at := range current {
-			if at.anyDepth != nil && !slices.Contains(deep, at.anyDepth) {
-				deep = append(deep, at.anyDepth)
-			}
 			next = at.step(next, name)
+			if at = at.anyDepth; at == nil || slices.Contains(deep[:min(len(deep), len(deepPlaces))], at) || deeper[at] {
+				continue
+			}
+			if deep = append(deep, at); len(deep) > len(deepPlaces) {
+				if deeper == nil {
+					deeper = map[*node]bool{}
+				}
+				deeper[at] = true
+			}
 		}
 		for _, at := range deep {
 			next = at.step(next, name)
@@ -159,5 +171,5 @@ func (n *node) walk(path []byte, isDir bool, found func(Match)) (partial bool) {
 		current, next = next, current[:0]
 	}
 	// A leading "**" does not count: such a pattern goes along with a folder that moves.
-	return partial || slices.ContainsFunc(deep, func(at *node) bool { return at != n.anyDepth })
+	return partial || slices.ContainsFunc(deep, func(at *node) bool { return at != t.root.anyDepth })
 }

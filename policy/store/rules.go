@@ -40,18 +40,6 @@ func addMissing(list *yaml.Node, values ...string) {
 	}
 }
 
-// SetSecret sets one secret in the user's rules for the project at root. from is "$VARIABLE" or "!command".
-func SetSecret(dir home.Dir, root, name, from string, hosts []string) error {
-	return edit(policy.UserProjectFile(dir, root), func(top *yaml.Node) {
-		secret := child(child(top, "secrets", yaml.MappingNode), name, yaml.MappingNode)
-		list := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
-		for _, host := range hosts {
-			list.Content = append(list.Content, text(host))
-		}
-		secret.Content = []*yaml.Node{text("from"), text(from), text("hosts"), list}
-	})
-}
-
 // edit changes a policy file and keeps its comments. A file that is not valid, before or after, is left as it is.
 func edit(name string, change func(top *yaml.Node)) error {
 	return update(name, func(old []byte) ([]byte, error) {

@@ -48,12 +48,10 @@ func TestRulesAreAddedAndCommentsKept(t *testing.T) {
 		write(t, policy.UserProjectFile(dir, root), old)
 		must(t, Allow(dir, root, "@npm", "*.new.example", "[2001:db8::1]:22"))
 		must(t, Allow(dir, root, "@npm"))
-		must(t, SetSecret(dir, root, "TOKEN", "!forge auth token", []string{"a.new.example"}))
 		data, _ := os.ReadFile(policy.UserProjectFile(dir, root))
 		p, text := load(t, dir, root), string(data)
 		if !p.Network.Decide("a.new.example", 443).Allowed() || !p.Network.Decide("2001:db8::1", 22).Allowed() ||
 			p.Network.Decide("old.example", 443).Allowed() != strings.Contains(old, "old.example") ||
-			len(p.Secrets) != 1 || p.Secrets[0].Command != "forge auth token" ||
 			strings.Count(text, "@npm") != 1 || !strings.Contains(text, "# one") || !strings.Contains(text, "# two") {
 			t.Errorf("%q became:\n%s", old, text)
 		}

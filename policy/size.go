@@ -1,0 +1,57 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on one policy file.
+const (
+	maxFileSize    = 1 << 20
+	maxValueSize   = 8 << 10 // one string
+	maxPathPattern = 1024
+)
+
+// Limits on all the files of a policy together, with aliases expanded.
+const (
+	maxBases  = 100 // files that are extended
+	maxText   = 16 << 20
+	maxValues = 500_000
+	maxRules  = 100_000
+	maxNames  = 300_000 // in patterns of paths, requests and commands
+	// maxCrowd bounds [ignore.Set.Crowd], and so the time that path rules add to a file lookup.
+	maxCrowd = 32 << 10
+)
+
+// A tally counts what has been read of a policy's files.
+type tally struct{ text, values, rules, names int }
+
+// count fails at n if the files have passed a limit.
+func (r *reader) count(n *yaml.Node, counter *int, more, limit int, what string) {
+	if *counter += more; *counter > limit {
+		r.fail(n, "the policy is too large: its files together can have %d %s", limit, what)
+	}
+}
+
+func (r *reader) countText(n *yaml.Node, size int) {
+	r.count(n, &r.tally.text, size, maxText, "bytes")
+}
+
+func (r *reader) countNames(n *yaml.Node, names int) {
+	r.count(n, &r.tally.names, names, maxNames, "names and words in patterns")
+}
+
+// indexPaths joins the written path rules to the defaults.
+func (m *merger) indexPaths() {
+	if len(m.paths) == 0 {
+		return
+	}
+	var err error
+	if m.Paths, err = NewPaths(append(m.paths, defaultPathRules()...)...); err == nil && m.Paths.index.all.Crowd() > maxCrowd {
+		err = &Error{File: strings.Join(m.Files, ", "), Message: fmt.Sprintf(
+			"more than %d KiB of path patterns have no text of their own to be found by, which would slow every file lookup", maxCrowd>>10)}
+	}
+	m.fail(err)
+}
