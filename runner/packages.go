@@ -84,8 +84,7 @@ func hintAtPackages(p *passage) {
 	if code := p.record.ExitCode; code == nil || *code == 0 || p.prelude != "" {
 		return
 	}
-	if slices.ContainsFunc([]string{"apt-get install", "apt install", "apk add", "dnf install", images.InstallCommand},
-		func(pattern string) bool { return policy.Runs(p.Command, pattern) }) {
+	if policy.Runs(p.Command, "apt-get install", "apt install", "apk add", "dnf install", images.InstallCommand) {
 		p.notes.add("The sandbox has no root. " + howToInstall)
 	}
 }
