@@ -126,12 +126,13 @@ func parse(line []byte) (r Record, err error) {
 	if len(line) <= hashField || json.Unmarshal(line, &r) != nil {
 		return Record{}, errDamaged
 	}
+	// A later format may seal its lines otherwise, which is no sign of tampering.
+	if r.Version != Version {
+		return Record{}, fmt.Errorf("it has version %d, and this pier reads version %d", r.Version, Version)
+	}
 	open, field := line[:len(line)-hashField], line[len(line)-hashField:]
 	if string(field) != hashOpen+digest(open)+hashClose {
 		return Record{}, errDamaged
-	}
-	if r.Version != Version {
-		return Record{}, fmt.Errorf("it has version %d, and this pier reads version %d", r.Version, Version)
 	}
 	return r, nil
 }

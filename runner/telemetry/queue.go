@@ -143,6 +143,9 @@ func (q *queue) read(offset int64) (entries []Entry, size int64, err error) {
 			if size > 0 {
 				break
 			}
+			if entry.Version > version {
+				return nil, 0, fmt.Errorf("%s %w: it has version %d, and this pier reads version %d", q.stem+queueSuffix, errUnreadable, entry.Version, version)
+			}
 			return nil, 0, fmt.Errorf("%s %w", q.stem+queueSuffix, errUnreadable)
 		}
 		entries, size = append(entries, entry), size+int64(len(line))
