@@ -1,0 +1,3 @@
+version: 1
+paths: {hide: [secrets/]}
+network: {allow: [approved.test]}
