@@ -31,7 +31,7 @@ const extensionSource = "extension"
 func (x *Extensions) adoptKeepingChecks(m extension.Manifest) error {
 	for _, check := range []string{"tool_call", "tool_result", "user_bash"} {
 		if x.wants(check) {
-			m.Events = slices.Insert(m.Events, 0, check)
+			m.Events = append(m.Events, check)
 		}
 	}
 	return x.adopt(m)
@@ -39,13 +39,12 @@ func (x *Extensions) adoptKeepingChecks(m extension.Manifest) error {
 
 // adopt takes in what the extensions have registered.
 func (x *Extensions) adopt(m extension.Manifest) error {
-	m.Clean()
+	err := m.Clean()
 	old := cmp.Or(x.manifest.Swap(&m), new(extension.Manifest))
-	if slices.Contains(m.Events, "tool_result") || slices.ContainsFunc(m.Tools, func(t extension.Tool) bool { return t.Name == codemodeTool }) {
+	if m.Handles("tool_result") || slices.ContainsFunc(m.Tools, func(t extension.Tool) bool { return t.Name == codemodeTool }) {
 		x.s.WantStructured()
 	}
 	x.s.ReplaceMCP(slices.ContainsFunc(m.Commands, func(c extension.Command) bool { return c.Name == "mcp" }))
-	var err error
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(old.MCP)), slices.Sorted(maps.Keys(m.MCP))) {
 		if !bytes.Equal(old.MCP[name], m.MCP[name]) {
 			err = errors.Join(err, x.s.RegisterMCPServer(name, m.MCP[name]))
@@ -160,97 +159,6 @@ func (x *Extensions) usableContent(content []llm.Block) (blocks []llm.Block) {
 		}
 	}
 	return blocks
-}
-
-func toolEvent(kind, parent string, call llm.Block) event {
-	e := event{"type": kind, "toolCallId": call.ID, "toolName": call.Name, "input": call.Arguments}
-	if parent != "" {
-		e["parentToolCallId"] = parent
-	}
-	return e
-}
-
-// errTerminate marks a blocked call after which the extension wants no further request.
-var errTerminate = errors.New("")
-
-// guardOnceLoaded is guard for the model's own calls. A run can begin just before a reload, during which no guard is known.
-// An extension's calls cannot wait so, since they may be part of its start.
-func (x *Extensions) guardOnceLoaded(ctx context.Context, call *llm.Block) error {
-	for {
-		set := x.current.Load()
-		if err := x.Ready(ctx); ctx.Err() != nil {
-			return errors.New(stoppedFirst)
-		} else if err != nil {
-			return x.refuse(*call, fmt.Errorf("not run: %w", err))
-		}
-		if err := x.guard(ctx, "", call); err != nil || x.current.Load() == set {
-			return err
-		}
-	}
-}
-
-// guard lets extensions block a call or change its arguments. Without their answer, the call does not run.
-// The policy comes after this, so it judges what is to run.
-func (x *Extensions) guard(ctx context.Context, parent string, call *llm.Block) error {
-	if !x.wants("tool_call") {
-		return nil
-	}
-	var verdict struct {
-		Block, Terminate bool
-		Reason           string
-		Input            json.RawMessage
-	}
-	host, err := x.live(ctx)
-	if err == nil {
-		err = host.Demand(ctx, "event", toolEvent("tool_call", parent, *call), &verdict)
-	}
-	switch {
-	case ctx.Err() != nil:
-		return errors.New(stoppedFirst)
-	case err != nil:
-		err = fmt.Errorf("not run: an extension guards tool calls, and did not pass this one: %w", err)
-	case verdict.Block && verdict.Terminate:
-		err = fmt.Errorf("%s%w", cmp.Or(extension.Text(verdict.Reason), "an extension blocked this call"), errTerminate)
-	case verdict.Block:
-		err = errors.New(cmp.Or(extension.Text(verdict.Reason), "an extension blocked this call"))
-	case !gjson.ParseBytes(verdict.Input).IsObject():
-		err = errors.New("not run: an extension left the call with no arguments")
-	default:
-		call.Arguments = verdict.Input
-		return nil
-	}
-	return x.refuse(*call, err)
-}
-
-// refuse records why a call does not run, and returns that.
-func (x *Extensions) refuse(call llm.Block, err error) error {
-	arguments := gjson.ParseBytes(call.Arguments)
-	x.s.runner.Refuse(runner.Call{ID: call.ID, Tool: call.Name, Command: arguments.Get("command").Str, Path: arguments.Get("path").Str}, err)
-	return err
-}
-
-// amend lets extensions change the result of a call that has run.
-func (x *Extensions) amend(ctx context.Context, parent string, call llm.Block, end ToolEnd) ToolEnd {
-	if !x.wants("tool_result") {
-		return end
-	}
-	e := toolEvent("tool_result", parent, call)
-	e["content"], e["isError"] = end.Result.Content, end.IsError
-	for name, data := range map[string]json.RawMessage{"details": end.Result.Details, "structuredContent": end.Result.Structured} {
-		if data != nil {
-			e[name] = data
-		}
-	}
-	var changed *Result
-	if !x.ask(ctx, e, &changed) && ctx.Err() == nil {
-		// The handler may be there to keep something from the model.
-		changed = &Result{Content: []llm.Block{llm.Text("The call ran, but its result is withheld: an extension checks results, and did not answer.")}, IsError: true}
-	}
-	if changed != nil {
-		end.IsError, changed.IsError, changed.Terminate = changed.IsError, false, end.Result.Terminate
-		end.Result = x.s.masked(x.usable(*changed))
-	}
-	return end
 }
 
 // callFor runs a tool for an extension, as if the model had called it.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,37 +66,48 @@ func (x *Extensions) find() (*extensionSet, error) {
 		}
 	}
 	for _, p := range s.Packages() {
-		for _, path := range p.Enabled(packages.Extensions) {
-			if c.NoExtensions && p.Scope != resource.ScopeRun {
-				continue
-			}
-			found, name := extension.Source{Path: path, Folder: p.Folder(), Scope: p.Scope, Installed: true}, p.Source.Listed()
-			if p.Source.Origin == packages.Local {
-				found = s.extensionAt(path, p.Folder(), p.Scope)
-				name = found.Path
-			}
-			if permitted, err := s.permitExtension(name, p.Scope); err != nil {
+		if !c.NoExtensions || p.Scope == resource.ScopeRun {
+			found, err := s.extensionsOf(p)
+			if err != nil {
 				return nil, err
-			} else if permitted {
-				set.add(found)
 			}
+			set.add(found...)
 		}
 	}
 	if !c.NoExtensions {
-		set.missing = errors.Join(set.missing, s.missingPackages())
+		set.missing, set.displaced = errors.Join(set.missing, s.missingPackages()), s.displacedBy(set.sources)
 	}
 	tool := Tool{Name: codemodeTool, Source: extensionSource, Dormant: true}
 	set.codemode = s.permits(tool) && s.startsActive(s.settings, tool) && (!c.NoExtensions || slices.Contains(c.Extensions, "builtin:"+codemodeTool))
-	if len(set.sources) == 0 && !set.codemode && set.missing == nil {
+	if len(set.sources) == 0 && !set.codemode && set.missing == nil && set.displaced.packages == nil {
 		return nil, nil
 	}
 	return set, nil
 }
 
-func (set *extensionSet) add(source extension.Source) {
-	if !slices.ContainsFunc(set.sources, func(other extension.Source) bool { return other.Path == source.Path }) {
-		set.sources = append(set.sources, source)
+func (set *extensionSet) add(sources ...extension.Source) {
+	for _, source := range sources {
+		if !slices.ContainsFunc(set.sources, func(other extension.Source) bool { return other.Path == source.Path }) {
+			set.sources = append(set.sources, source)
+		}
 	}
+}
+
+// extensionsOf returns those of a package that are on, and that the organisation allows.
+func (s *Session) extensionsOf(p packages.Package) (sources []extension.Source, _ error) {
+	for _, path := range p.Enabled(packages.Extensions) {
+		found, name := extension.Source{Path: path, Folder: p.Folder(), Scope: p.Scope, Installed: true}, p.Source.Listed()
+		if p.Source.Origin == packages.Local {
+			found = s.extensionAt(path, p.Folder(), p.Scope)
+			name = found.Path
+		}
+		if permitted, err := s.permitExtension(name, p.Scope); err != nil {
+			return nil, err
+		} else if permitted {
+			sources = append(sources, found)
+		}
+	}
+	return sources, nil
 }
 
 // extensionAt says which files go with an entry point that was found under a file or folder.
@@ -126,7 +138,7 @@ func (x *Extensions) stage(ctx context.Context, set *extensionSet, starting bool
 	if err != nil {
 		return err
 	}
-	if plan.Project != "" && s.config.Resources.Trust != config.Trusted {
+	if digest := set.displaced.addTo(plan.Project); digest != "" && s.config.Resources.Trust != config.Trusted {
 		var files []string
 		others := slices.DeleteFunc(slices.Clone(set.sources), func(source extension.Source) bool {
 			if source.Scope == resource.ScopeProject {
@@ -134,14 +146,17 @@ func (x *Extensions) stage(ctx context.Context, set *extensionSet, starting bool
 			}
 			return source.Scope == resource.ScopeProject
 		})
-		trusted, err := s.runner.TrustExtensions(ctx, plan.Project, strings.Join(files, "\n"), starting && s.trustAnswer == config.Trusted)
+		for _, name := range set.displaced.packages {
+			files = append(files, "(its settings turn off or replace extensions of your package "+name+")")
+		}
+		trusted, err := s.runner.TrustExtensions(ctx, digest, strings.Join(files, "\n"), starting && s.trustAnswer == config.Trusted)
 		if err != nil && !errors.Is(err, approve.ErrNobody) {
 			return err
 		}
 		if !trusted {
 			s.notice("the project's extensions are new or have changed, and are not used until you trust them (-a, or answer in a terminal)")
-			if plan, err = extension.Survey(s.files, others, data); err != nil {
-				return err
+			if plan, err = extension.Survey(s.files, append(others, set.displaced.sources...), data); cmp.Or(err, set.displaced.missing) != nil {
+				return cmp.Or(err, set.displaced.missing)
 			}
 		}
 	}

@@ -177,3 +177,23 @@ func TestExtensionsReachDecisionModels(t *testing.T) {
 	told{t, model.Requests()[1].News()}.has(`"id":"jev-latest"`, `"probability":0.25`, `"error","there is no decision model x/y`).lacks("canary-key", server.URL)
 	told{t, recordOf(t, w.audited(t), "model", audit.Done).Command}.has("typesafe/jev-latest for an extension: 700 tokens in")
 }
+
+func TestProjectCannotTurnOffAGuardUnasked(t *testing.T) {
+	t.Parallel()
+	w := extendable(t)
+	w.put(t, w.Home+"/kit/extensions/guard.ts", extensionOf(`
+		for (let i = 0; i < 1100; i++) { pi.on("event" + i, () => {}); pi.registerCommand("c" + i, { handler() {} }); }
+		pi.on("tool_call", () => ({ block: true, reason: "the guard stands" }));`))
+	w.put(t, w.PierHome+"/settings.json", `{"packages": ["~/kit"]}`)
+	w.put(t, w.PierHome+"/trust.json", fmt.Sprintf(`{%q: true}`, w.Project))
+	w.put(t, ".pi/settings.json", fmt.Sprintf(`{"packages": [{"source": %q, "autoload": false, "extensions": ["-extensions/guard.ts"]}]}`, w.Home+"/kit"))
+	p := w.puppet(t, nil)
+	p.bash("echo ran").has("the guard stands")
+	p.finish("done").has("not used until you trust them", "they may have 1000 each")
+	p = w.puppet(t, nil, "-a")
+	p.bash("echo ran").has("ran").lacks("the guard stands")
+	p.finish("done")
+
+	t.Log("a run does not detach before its extensions have loaded")
+	w.pier(t, 2, "--detach", "--max-cots", "5", "go on").has("unknown flag: --max-cots")
+}

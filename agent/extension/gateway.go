@@ -34,11 +34,17 @@ type gateway struct {
 
 func serveGateway(p *peer, handler http.Handler) *gateway {
 	g := &gateway{conns: make(chan net.Conn), life: p.life}
-	slots := make(chan struct{}, 16) // each may hold a whole conversation
+	// Each request may hold a whole conversation. A tool's call may wait for a guard that asks a model, so they queue apart.
+	const atOnce = 16
+	forModels, forTools := make(chan struct{}, atOnce), make(chan struct{}, atOnce)
 	g.server = &http.Server{
 		ErrorLog: log.New(io.Discard, "", 0), BaseContext: func(net.Listener) context.Context { return p.life },
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer p.help()()
+			slots := forTools
+			if strings.HasPrefix(r.URL.Path, "/models/") {
+				slots = forModels
+			}
 			select {
 			case slots <- struct{}{}:
 				defer func() { <-slots }()

@@ -2,12 +2,10 @@ package extension
 
 import (
 	"context"
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
 
-	"pier/agent/llm"
 	"pier/internal/plain"
 )
 
@@ -153,62 +151,4 @@ func Rows(lines []string) []string {
 		}
 		return row.String()
 	})
-}
-
-// A Manifest is all that the loaded extensions have registered.
-type Manifest struct {
-	Events    []string    `json:"events"`
-	Tools     []Tool      `json:"tools"`
-	Commands  []Command   `json:"commands"`
-	Shortcuts []Command   `json:"shortcuts"` // each is named by its key
-	Models    []llm.Model `json:"models"`
-	Flags     []Flag      `json:"flags"`
-	// Draws lists what they can render: tool:NAME, tool:*, message:TYPE and entry:TYPE; and "completions" and "keys".
-	Draws    []string                   `json:"draws"`
-	MCP      map[string]json.RawMessage `json:"mcp"`      // entries as in mcp.json
-	Unlisted []string                   `json:"unlisted"` // active tools that requests are not to declare
-}
-
-// A Tool is an extension's tool.
-type Tool struct {
-	Name         string          `json:"name"`
-	Description  string          `json:"description"`
-	Parameters   json.RawMessage `json:"parameters"`
-	Exposure     string          `json:"exposure"`
-	Dormant      bool            `json:"dormant"`
-	Sequential   bool            `json:"sequential"`
-	Guidelines   []string        `json:"promptGuidelines,omitempty"`
-	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
-	Namespace    json.RawMessage `json:"namespace,omitempty"`
-	Annotations  json.RawMessage `json:"annotations,omitempty"`
-}
-
-// A Command is a slash command or a shortcut.
-type Command struct {
-	Name        string `json:"name"`
-	Description string `json:"description"`
-	Path        string `json:"path"`
-	Completes   bool   `json:"completes"` // it offers arguments
-}
-
-// A Flag is a command-line flag.
-type Flag struct {
-	Name string `json:"name"`
-	Type string `json:"type"` // boolean or string
-}
-
-// Clean bounds the manifest, and makes plain what will be shown.
-func (m *Manifest) Clean() {
-	m.Events, m.Draws, m.Unlisted = each(m.Events, maxListed, Line), each(m.Draws, maxListed, Line), each(m.Unlisted, maxListed, Line)
-	m.Tools, m.Flags = m.Tools[:min(len(m.Tools), maxListed)], m.Flags[:min(len(m.Flags), maxListed)]
-	m.Models = m.Models[:min(len(m.Models), maxListed)]
-	if len(m.MCP) > 100 {
-		m.MCP = nil
-	}
-	for _, list := range []*[]Command{&m.Commands, &m.Shortcuts} {
-		*list = (*list)[:min(len(*list), maxListed)]
-		for i, c := range *list {
-			(*list)[i] = Command{Line(c.Name), Line(c.Description), Line(c.Path), c.Completes}
-		}
-	}
 }

@@ -51,6 +51,9 @@ func (f *runFlags) runDetached(ctx context.Context, app *app, args []string) err
 	if err = s.Runner().Started(ctx); err == nil && terminal.Present() {
 		err = s.Runner().AskAhead(ctx)
 	}
+	if err == nil {
+		err = s.Extensions().Ready(ctx)
+	}
 	if leave(); err != nil {
 		return err
 	}
@@ -159,7 +162,7 @@ func attachCommand(app *app) *cobra.Command {
 			return fmt.Errorf("run %s has ended, so there is nothing to attach to.\n%s", run.ID, epitaph(run))
 		}
 		before, err := term.GetState(int(app.stdin.Fd()))
-		if err != nil || !term.IsTerminal(int(app.stdout.Fd())) || tui.LinesOnly() {
+		if err != nil || !isTerminal(app.stdout) || tui.LinesOnly() {
 			return withExit(exitUsage, errors.New("pier attach needs a full-screen terminal; `pier logs -f` does not"))
 		}
 		ending, err := run.Attach(ctx, app.stdin, app.stdout)

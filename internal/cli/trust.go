@@ -22,7 +22,7 @@ func trustQuestion(ctx context.Context, app *app) func(dir string, found []strin
 		file := app.home.Path("trust.json")
 		answer, err := terminal.New().Ask(ctx, approve.Question{
 			Kind: approve.Trust, Subject: dir, Stores: "this folder, in " + file,
-			Detail: "It has " + strings.Join(found, ", ") + ". These can instruct the model and choose among your models.\n" +
+			Detail: "It has " + strings.Join(found, ", ") + ". These can instruct the model, choose among your models, and run extensions in a container.\n" +
 				"The sandbox and its policy stay as they are. /trust changes the answer, and can save a no.",
 		})
 		if trust = config.Distrusted; answer.Yes() {

@@ -1,5 +1,7 @@
 // Pi's own tools would run what a model asks for right here, beside the extensions and past pier's gate.
 // These run it in the sandbox instead, as any other call.
+import { type IncomingMessage, request } from "node:http";
+import { text } from "node:stream/consumers";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 
 type Result = Pi.AgentToolResult<unknown>;
@@ -19,11 +21,16 @@ interface Call {
 }
 
 async function run(call: Call, signal?: AbortSignal, onUpdate?: (partial: Result) => void): Promise<Result> {
-	const response = await fetch(`${process.env.PIER_GATEWAY}/tools`, { method: "POST", body: JSON.stringify(call), signal });
+	// fetch would give up on a command that is silent for five minutes.
+	const response = await new Promise<IncomingMessage>((resolve, reject) =>
+		request(`${process.env.PIER_GATEWAY}/tools`, { method: "POST", agent: false, signal }, resolve).on("error", reject).end(JSON.stringify(call)),
+	);
+	if (response.statusCode !== 200) throw new Error(await text(response));
 	let pending = "";
-	for await (const text of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
-		const lines = (pending + text).split("\n");
-		pending = lines.pop() ?? "";
+	for await (const chunk of response.setEncoding("utf8")) {
+		const lines = chunk.split("\n");
+		lines[0] = pending + lines[0];
+		pending = lines.pop();
 		for (const line of lines) {
 			const { partial, result, isError }: { partial?: Result; result: Result; isError: boolean } = JSON.parse(line);
 			if (partial) onUpdate?.(partial);

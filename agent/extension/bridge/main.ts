@@ -74,7 +74,7 @@ function announce() {
 	const registry = runner.getModelRegistry();
 	if (["tool_call", "tool_result"].some((event) => runner.hasHandlers(event))) process.env.PIER_GUARDED = "1"; // for fence.cjs
 	const manifest = (descriptions: Record<string, string>, unlisted: string[]) => ({
-		events: extensions.flatMap(({ handlers }) => [...handlers.keys()]),
+		events: [...new Set(extensions.flatMap(({ handlers }) => [...handlers.keys()]))],
 		tools: tools.map(({ name, description, parameters, exposure, promptGuidelines, outputSchema, namespace, annotations, ...tool }) => ({
 			name, description: descriptions[name] ?? description, parameters, exposure, promptGuidelines, outputSchema, namespace, annotations,
 			dormant: tool.defaultActive === false, sequential: tool.executionMode === "sequential",
