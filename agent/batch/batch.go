@@ -82,6 +82,7 @@ type batch struct {
 	backoff budget.Backoff
 	watch   sync.Mutex
 	fetches sync.Map // of functions that fetch once, by folder
+	results sync.Map // of functions for resultsAt
 }
 
 // Run does the tasks that are not done yet, and returns how each stands. The error wraps that of each that is not done.
@@ -166,10 +167,11 @@ func (b *batch) emit(event Event) {
 }
 
 // conclude also removes the fetched checkouts that no task needs any more.
-func (b *batch) conclude(jobs []*job) (events []Event, err error) {
+func (b *batch) conclude(jobs []*job) (events []Event, _ error) {
+	var failures []error
 	needed := map[string]bool{}
 	for _, j := range jobs {
-		events, err = append(events, j.status), errors.Join(err, j.err)
+		events, failures = append(events, j.status), append(failures, j.err)
 		if j.fetched() {
 			needed[j.dir] = needed[j.dir] || j.status.State != Done
 		}
@@ -182,5 +184,5 @@ func (b *batch) conclude(jobs []*job) (events []Event, err error) {
 			b.emit(Event{Notice: err.Error()})
 		}
 	}
-	return events, err
+	return events, errors.Join(failures...)
 }

@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -50,31 +51,45 @@ tasks:
 	}
 }
 
+// A program is likely to write its tasks as JSON, on one line.
+func TestLoadTheMostTasks(t *testing.T) {
+	var tasks []string
+	for i := range 10_000 {
+		tasks = append(tasks, fmt.Sprintf(`{"name":"task%d","prompt":"Mend it! %s"}`, i, strings.Repeat("Now. ", 40)))
+	}
+	if got, err := load(t, `{"tasks":[`+strings.Join(tasks, ",")+"]}"); err != nil || len(got) != len(tasks) {
+		t.Errorf("got %d tasks, %v", len(got), err)
+	}
+}
+
 func TestLoadNamesTheMistake(t *testing.T) {
 	const task = "tasks:\n- name: a\n  prompt: p\n"
 	for text, want := range map[string]string{
-		"":                                     `it needs "tasks:"`,
-		"- {name: a, prompt: p}":               "tasks.yaml:1: expected keys",
-		"task: []":                             `unknown key "task"`,
-		"tasks: [{name: a}]":                   "needs a name and a prompt",
-		"tasks: [{name: ../a, prompt: p}]":     "cannot name a folder",
-		task + "- {name: A, prompt: p}":        "tasks.yaml:4: there is already a task",
-		task + "  prompt: q":                   "already defined",
-		task + "  max_turn: 3":                 `tasks.yaml:4: unknown key "max_turn"`,
-		task + "  max_turns: 0":                "must be above zero",
-		task + "  max_cost: inf":               "a budget must be a number",
-		task + "  max_time: 20":                "such as 90s",
-		task + "  until:":                      "until needs a text",
-		task + "  until: !grep TODO a":         `starts with "!" in quotes`,
-		task + "  until: ! grep TODO a":        `starts with "!" in quotes`,
-		task + "  ref: --upload-pack=x":        "is not a branch",
-		task + "  repository: nowhere":         "is not a folder",
-		task + "  repository: ftp://a/b":       "is not a repository's",
-		task + "  repository: https://u:p@a/b": "leave the login out",
-		task + "---\n" + task:                  "a second document",
+		"":                                              `it needs "tasks:"`,
+		"- {name: a, prompt: p}":                        "tasks.yaml:1: expected keys",
+		"task: []":                                      `unknown key "task"`,
+		"tasks: [{name: a}]":                            "needs a name and a prompt",
+		"tasks: [{name: ../a, prompt: p}]":              "cannot name a folder",
+		task + "- {name: A, prompt: p}":                 "tasks.yaml:4: there is already a task",
+		task + "  prompt: q":                            "already defined",
+		task + "  max_turn: 3":                          `tasks.yaml:4: unknown key "max_turn"`,
+		task + "  max_turns: 0":                         "must be above zero",
+		task + "  max_cost: inf":                        "a budget must be a number",
+		task + "  max_time: 20":                         "such as 90s",
+		task + "  until:":                               "until needs a text",
+		task + "  until: !grep TODO a":                  `starts with "!" in quotes`,
+		task + "  until: ! grep TODO a":                 `starts with "!" in quotes`,
+		"\ufefftasks:\r- name: \u00e9\r  until: ! a":    `starts with "!" in quotes`,
+		"tasks: [{" + strings.Repeat("a,", 1001) + "}]": "more than 1000 keys",
+		"tasks: [" + strings.Repeat("a,", 10_001) + "]": "more than 10000 tasks",
+		task + "  ref: --upload-pack=x":                 "is not a branch",
+		task + "  repository: nowhere":                  "is not a folder",
+		task + "  repository: ftp://a/b":                "is not a repository's",
+		task + "  repository: https://u:p@a/b":          "leave the login out",
+		task + "---\n" + task:                           "a second document",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gives %v, want %s", text, err, want)
+			t.Errorf("%.200q gives %v, want %s", text, err, want)
 		}
 	}
 }

@@ -17,13 +17,17 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"pier/agent/budget"
+	"pier/agent/resource"
+	"pier/internal/bounded"
 	"pier/internal/plain"
+	"pier/internal/yamlsize"
 )
 
 // Limits on a file of tasks.
 const (
 	maxFileSize = 32 << 20
 	maxTasks    = 10_000
+	maxExpanded = 1 << 30 // with its aliases written out, as when all tasks share one long prompt
 )
 
 // A Task is one prompt, to be worked on in a sandbox and a copy of its own.
@@ -46,12 +50,9 @@ func Load(name string) ([]Task, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	data, err := bounded.ReadAll(file, maxFileSize) // it may be a pipe
 	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxFileSize>>20)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	dir, err := filepath.Abs(filepath.Dir(name))
 	if err != nil {
@@ -86,6 +87,9 @@ func parse(data []byte, dir string) (tasks []Task, err error) {
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
+	if err := yamlsize.Check(&root, maxExpanded); err != nil {
+		return nil, err
+	}
 	var list yaml.Node
 	if len(root.Content) > 0 {
 		err = eachKey(root.Content[0], func(key string, value *yaml.Node) error {
@@ -103,10 +107,10 @@ func parse(data []byte, dir string) (tasks []Task, err error) {
 	case len(list.Content) > maxTasks:
 		return nil, fmt.Errorf("it has more than %d tasks", maxTasks)
 	}
-	names, lines := map[string]bool{}, strings.Split(string(data), "\n")
+	names, marks := map[string]bool{}, exclamationMarks(resource.Decode(data))
 	for _, item := range list.Content {
 		var task Task
-		if err := eachKey(item, func(key string, value *yaml.Node) error { return cmp.Or(untagged(value, lines), task.set(key, value)) }); err != nil {
+		if err := eachKey(item, func(key string, value *yaml.Node) error { return cmp.Or(untagged(value, marks), task.set(key, value)) }); err != nil {
 			return nil, err
 		}
 		if task.Repository, err = locate(task.Repository, dir); err == nil {
@@ -145,12 +149,28 @@ func eachKey(n *yaml.Node, visit func(key string, value *yaml.Node) error) error
 }
 
 // untagged refuses "! grep TODO", which YAML reads as "grep TODO" with a tag of which it leaves no trace.
-func untagged(n *yaml.Node, lines []string) error {
-	line := []rune(lines[min(n.Line, len(lines))-1])
-	if n.Style&yaml.TaggedStyle != 0 || n.Column <= len(line) && line[n.Column-1] == '!' {
+func untagged(n *yaml.Node, marks map[place]bool) error {
+	if n.Style&yaml.TaggedStyle != 0 || marks[place{n.Line, n.Column}] {
 		return errors.New(`put a value that starts with "!" in quotes`)
 	}
 	return nil
+}
+
+type place struct{ line, column int }
+
+// exclamationMarks finds those that stand alone, and counts lines and columns as the YAML library does.
+func exclamationMarks(text string) map[place]bool {
+	marks, at := map[place]bool{}, place{1, 1}
+	text = strings.ReplaceAll(text, "\r\n", "\n") + " "
+	for i, r := range text {
+		if r == '!' && text[i+1] <= ' ' {
+			marks[at] = true
+		}
+		if at.column++; strings.ContainsRune("\n\r\u0085\u2028\u2029", r) {
+			at = place{at.line + 1, 1}
+		}
+	}
+	return marks
 }
 
 func (t *Task) set(key string, n *yaml.Node) (err error) {

@@ -121,10 +121,7 @@ func (j *job) prepare(ctx context.Context) error {
 		return setUpError{err}
 	}
 	if out, inside := hostpath.Within(project.Root, j.Out); inside {
-		j.review.LeaveOut = map[string]bool{out: true, workspace.Join(out, lockFile): true}
-		for _, task := range j.Tasks {
-			j.review.LeaveOut[workspace.Join(out, task.Name)] = true
-		}
+		j.review.LeaveOut = j.resultsAt(out)
 	}
 	r, noCopy := j.findReview()
 	_, noSession := os.Stat(j.path(sessionFile))
@@ -143,6 +140,18 @@ func (j *job) prepare(ctx context.Context) error {
 		err = j.goToRef(ctx)
 	}
 	return err
+}
+
+// resultsAt lists the results, for a project that has them in its folder out. Its tasks share the one list.
+func (b *batch) resultsAt(out string) map[string]bool {
+	list, _ := b.results.LoadOrStore(out, sync.OnceValue(func() map[string]bool {
+		paths := map[string]bool{out: true, workspace.Join(out, lockFile): true}
+		for _, task := range b.Tasks {
+			paths[workspace.Join(out, task.Name)] = true
+		}
+		return paths
+	}))
+	return list.(func() map[string]bool)()
 }
 
 func (j *job) sessionConfig() agent.Config {

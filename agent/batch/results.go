@@ -13,6 +13,7 @@ import (
 	"github.com/moby/sys/atomicwriter"
 
 	"pier/agent/report"
+	"pier/internal/bounded"
 	"pier/runner/review"
 )
 
@@ -69,7 +70,7 @@ func (j *job) checkFolder() error {
 		}
 	}
 	var stored taskRecord
-	data, err := os.ReadFile(j.path(taskFile))
+	data, err := bounded.ReadFile(j.path(taskFile), report.MaxSize)
 	switch {
 	case files == 0:
 		return nil

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"pier/agent/budget"
+	"pier/agent/report"
+	"pier/internal/bounded"
 )
 
 const (
@@ -28,7 +30,7 @@ type spentRecord struct {
 // resumeBudget counts the earlier attempts against the task's budget and the total. reported stands in for a record that is lost.
 func (j *job) resumeBudget(reported budget.Spent) error {
 	record := spentRecord{Version: spentVersion, Spent: reported}
-	data, err := os.ReadFile(j.path(spentFile))
+	data, err := bounded.ReadFile(j.path(spentFile), report.MaxSize)
 	if err == nil {
 		err = json.Unmarshal(data, &record)
 	}

@@ -6,18 +6,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/moby/sys/atomicwriter"
 
 	"pier/agent/budget"
+	"pier/internal/bounded"
 	"pier/runner"
 	"pier/sandbox"
 )
 
 // Version is the format that this package writes and reads.
 const Version = 1
+
+// MaxSize bounds a report that is read. A batch keeps its reports where it is told to, which may be in a project.
+const MaxSize = 256 << 20
 
 // An Outcome says how a run ended.
 type Outcome string
@@ -87,7 +90,7 @@ func (r Report) Write(path string) error {
 
 // Read returns the report that Write saved.
 func Read(path string) (r Report, err error) {
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, MaxSize)
 	if err != nil {
 		return r, err
 	}

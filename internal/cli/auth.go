@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -17,8 +16,12 @@ import (
 
 	"pier/agent/auth"
 	"pier/agent/llm/models"
+	"pier/agent/resource"
+	"pier/internal/bounded"
 	"pier/internal/hostcmd"
 )
+
+const maxKey = 64 << 10
 
 func authCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -85,7 +88,7 @@ func loginCommand(app *app) *cobra.Command {
 }
 
 func (a *app) signIn(ctx context.Context, signIn auth.SignIn, browser bool) error {
-	if !term.IsTerminal(int(a.stdin.Fd())) {
+	if !isTerminal(a.stdin) {
 		return withExit(exitUsage, errors.New("signing in needs a terminal (to pipe in an API key, add --api-key)"))
 	}
 	pasted := make(chan string, 1)
@@ -130,7 +133,7 @@ func (a *app) saveKey(ctx context.Context, provider string) error {
 	if err != nil {
 		return err
 	}
-	key = strings.TrimSpace(strings.TrimPrefix(key, "\uFEFF"))
+	key = strings.TrimSpace(key)
 	if key == "" || strings.ContainsAny(key, "\r\n\x00") {
 		return withExit(exitUsage, errors.New("a key is one line of text; nothing was saved"))
 	}
@@ -142,7 +145,7 @@ func (a *app) saveKey(ctx context.Context, provider string) error {
 }
 
 func (a *app) readKey(ctx context.Context, provider string) (string, error) {
-	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.stdin, 1<<20)) }
+	read := func() ([]byte, error) { return bounded.ReadAll(a.stdin, maxKey) }
 	fd := int(a.stdin.Fd())
 	if state, err := term.GetState(fd); err == nil {
 		fmt.Fprintf(a.stderr, "API key for %s (not shown): ", provider)
@@ -150,19 +153,11 @@ func (a *app) readKey(ctx context.Context, provider string) (string, error) {
 		// Also after Ctrl+C, which would leave the terminal without echo.
 		defer func() { _ = term.Restore(fd, state); fmt.Fprintln(a.stderr) }()
 	}
-	var key []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		key, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return string(key), err
-	case <-ctx.Done():
-		return "", ctx.Err()
+	key, err := interruptible(ctx, read)
+	if err != nil {
+		return "", fmt.Errorf("the key was not read: %w", err)
 	}
+	return resource.Decode(key), nil
 }
 
 func logoutCommand(app *app) *cobra.Command {

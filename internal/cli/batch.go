@@ -69,7 +69,7 @@ func batchExit(ended []batch.Event, out string, err error) error {
 	switch {
 	case errors.Is(err, agent.ErrNoSandbox):
 		code = exitNoSandbox
-	case errors.Is(err, batch.ErrSetUp):
+	case errors.Is(err, batch.ErrSetUp), errors.Is(err, agent.ErrExtensions):
 		code = exitUsage
 	case errors.Is(err, agent.ErrBudget) && !failed:
 		code = exitBudget

@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
-
-	"golang.org/x/term"
 
 	"pier/agent"
 	"pier/agent/mode"
 	"pier/agent/resource"
+	"pier/internal/bounded"
 )
 
 const (
@@ -43,7 +42,7 @@ func parseInput(app *app, args []string) (in input) {
 // readInput takes implied, unless that is empty, as the task of a run that was given none.
 func readInput(ctx context.Context, app *app, args []string, implied string) (in input, err error) {
 	in = parseInput(app, args)
-	if !term.IsTerminal(int(app.stdin.Fd())) {
+	if !isTerminal(app.stdin) {
 		if in.piped, err = readPiped(ctx, app); err != nil {
 			return in, err
 		}
@@ -58,29 +57,32 @@ func readInput(ctx context.Context, app *app, args []string, implied string) (in
 }
 
 func readPiped(ctx context.Context, app *app) (string, error) {
+	defer time.AfterFunc(patience, func() {
+		app.notice("waiting for stdin to be closed, to add it to the prompt (with no input, run pier with </dev/null)")
+	}).Stop()
+	data, err := interruptible(ctx, func() ([]byte, error) { return bounded.ReadAll(app.stdin, maxPiped) })
+	if errors.Is(err, syscall.EFBIG) {
+		return "", fmt.Errorf("more than %d MiB on stdin: save it in the project and ask the model to search it", maxPiped>>20)
+	} else if err != nil {
+		return "", fmt.Errorf("cannot read stdin: %w", err)
+	}
+	return strings.TrimRight(resource.Decode(data), " \t\r\n"), nil
+}
+
+// interruptible gives up on a read of stdin, which cannot be cancelled and so ends with the process.
+func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
-	// A read of stdin cannot be interrupted. After a signal, this ends with the process.
 	go func() {
 		var err error
-		data, err = io.ReadAll(io.LimitReader(app.stdin, maxPiped+1))
+		data, err = read()
 		done <- err
 	}()
-	for slow := time.After(patience); ; {
-		select {
-		case <-slow:
-			app.notice("waiting for stdin to be closed, to add it to the prompt (with no input, run pier with </dev/null)")
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case err := <-done:
-			if err != nil {
-				return "", fmt.Errorf("cannot read stdin: %w", err)
-			}
-			if len(data) > maxPiped {
-				return "", fmt.Errorf("more than %d MiB on stdin: save it in the project and ask the model to search it", maxPiped>>20)
-			}
-			return strings.TrimRight(resource.Decode(data), " \t\r\n"), nil
-		}
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }
 

@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-
-	"golang.org/x/term"
 
 	"pier"
 	"pier/agent"
@@ -16,7 +13,6 @@ import (
 
 // interactive reports whether to open the interface. As in Pi, a pipe at either end means one run and its printed reply.
 func (f *runFlags) interactive(app *app) bool {
-	isTerminal := func(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 	return !f.print && f.mode == "text" && isTerminal(app.stdin) && isTerminal(app.stdout)
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pier/agent/llm/models"
 	"pier/agent/mcp"
 	"pier/agent/resource"
 	"pier/internal/jsonc"
@@ -159,7 +158,7 @@ func (s setup) withServers(config mcp.Config, use func(*mcp.Set) error) (err err
 			return run, err
 		}),
 		ProviderKey: func(ctx context.Context, provider string) (string, error) {
-			registry, err := models.Open(models.Config{Home: s.home, Project: s.project.Root})
+			registry, err := s.openModels()
 			if err != nil {
 				return "", err
 			}

@@ -50,7 +50,7 @@ func sandboxCommand(app *app) *cobra.Command {
 		sandboxShellCommand(app),
 		sandboxExecCommand(app),
 		manage("stop", "Stop this project's containers; their home and caches stay", thisProject(sandbox.Project.Stop)),
-		manage("rm", "Remove this project's containers, home and caches; held changes and reviews stay", thisProject(sandbox.Project.Remove)),
+		manage("rm", "Remove this project's containers, home, private folders and services' data; held changes and reviews stay", thisProject(sandbox.Project.Remove)),
 		manage("prune", "Remove stopped containers, unused set-ups, and the sandboxes of projects that are gone", app.pruneSandboxes),
 	)
 	return cmd

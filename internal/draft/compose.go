@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,11 +14,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"pier/images"
+	"pier/internal/yamlsize"
 )
 
 const (
 	maxComposeFile = 1 << 20
 	maxServices    = 100
+	maxPorts       = 1000
+	maxValue       = 64 << 10
 )
 
 // A composeService has the keys that pier reads. Those that Compose lets be written in several forms stay nodes.
@@ -75,8 +79,12 @@ func readCompose(project images.Project) (file string, services map[string]yaml.
 				continue
 			}
 			var document struct{ Services map[string]yaml.Node }
+			var root yaml.Node
 			if err == nil {
-				err = yaml.Unmarshal(data, &document)
+				err = cmp.Or(yaml.Unmarshal(data, &root), yamlsize.Check(&root, 2*maxComposeFile))
+			}
+			if err == nil {
+				err = root.Decode(&document)
 			}
 			switch {
 			case err != nil:
@@ -96,6 +104,12 @@ func readCompose(project images.Project) (file string, services map[string]yaml.
 
 // withDefaults puts each variable's default in its place. One with none would come from the host or from .env.
 func withDefaults(text string) (_ string, err error) {
+	if len(text) > maxValue {
+		return "", fmt.Errorf("it has a value of more than %d KiB", maxValue>>10)
+	}
+	if bare := strings.ReplaceAll(text, "$$", ""); strings.LastIndex(bare, "${") > strings.LastIndex(bare, "}") {
+		return "", errors.New("it has a ${ that is not closed")
+	}
 	text = os.Expand(text, func(expression string) string {
 		if expression == "$" {
 			return "$"

@@ -77,15 +77,20 @@ func TestServices(t *testing.T) {
 
 func TestWhatIsNotOffered(t *testing.T) {
 	for compose, why := range map[string]string{
-		"services: {db: {image: $IMAGE}}":                   "the variable IMAGE",
-		"services: {db: {image: a, entrypoint: b}}":         "entrypoint",
-		"services: {db: {image: a, command: 'b $(c)'}}":     "write it as a list",
-		"services: {db: {image: '--privileged'}}":           "must be one word",
-		"services: {db: {image: a, ports: [70000]}}":        "port",
-		`services: {"a: {}\nmounts": {image: a}}`:           "not a service name",
-		"services: {db: {image: a, environment: {a b: c}}}": "not a variable name",
-		"services:\n\tdb:":                                  "line 2",
-		"db: {image: a}":                                    `under "services"`,
+		"services: {" + strings.Repeat("a,", 1001) + "}":                          "more than 1000 keys",
+		"a: &a " + strings.Repeat("x", 1<<19) + "\nb: [*a, *a, *a, *a]":           "with the aliases written out",
+		"services: {db: {image: " + strings.Repeat("x", 1<<17) + "}}":             "more than 64 KiB",
+		"services: {db: {image: a, ports: [" + strings.Repeat("1,", 1001) + "]}}": "more than 1000 ports",
+		"services: {db: {image: 'a${B:-c'}}":                                      "not closed",
+		"services: {db: {image: $IMAGE}}":                                         "the variable IMAGE",
+		"services: {db: {image: a, entrypoint: b}}":                               "entrypoint",
+		"services: {db: {image: a, command: 'b $(c)'}}":                           "write it as a list",
+		"services: {db: {image: '--privileged'}}":                                 "must be one word",
+		"services: {db: {image: a, ports: [70000]}}":                              "port",
+		`services: {"a: {}\nmounts": {image: a}}`:                                 "not a service name",
+		"services: {db: {image: a, environment: {a b: c}}}":                       "not a variable name",
+		"services:\n\tdb:": "line 2",
+		"db: {image: a}":   `under "services"`,
 	} {
 		if d, p := inForce(t, compose); len(p.Sandbox.Services) > 0 || !strings.Contains(strings.Join(d.Notices, "\n"), why) {
 			t.Errorf("%s: %v, %q", compose, p.Sandbox.Services, d.Notices)

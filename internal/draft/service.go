@@ -60,6 +60,9 @@ func (s *service) remark(format string, args ...any) {
 }
 
 func (s *service) addPorts(entries []yaml.Node) error {
+	if len(entries) > maxPorts {
+		return fmt.Errorf("it has more than %d ports", maxPorts)
+	}
 	for _, entry := range entries {
 		var port struct{ Published, Target, Protocol string }
 		var short string
