@@ -2,12 +2,12 @@ package auth
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -19,6 +19,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
+
+	"pier/internal/bounded"
 )
 
 // A SignIn is a provider's browser sign-in. pier has one only where it needs no client id issued to another product.
@@ -151,7 +153,7 @@ func (s SignIn) token(ctx context.Context, c Credential, form url.Values) (Crede
 	if next := reply.Get("refresh_token").Str; next != "" {
 		c.Refresh = next
 	}
-	c.Expires = renewalTime(time.Duration(reply.Get("expires_in").Int()) * time.Second)
+	c.Expires = renewalTime(time.Duration(cmp.Or(reply.Get("expires_in").Int(), 3600)) * time.Second) // OAuth lets a server leave it out
 	return c, nil
 }
 
@@ -176,7 +178,7 @@ func (s SignIn) post(ctx context.Context, path, contentType string, body []byte)
 		return gjson.Result{}, err
 	}
 	defer res.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(res.Body, 1<<20))
+	data, err := bounded.ReadAll(res.Body, 1<<20)
 	reply := gjson.ParseBytes(data)
 	if res.StatusCode != http.StatusOK {
 		reason := reply.Get("error.message").Str + reply.Get("error").Str + " " + reply.Get("error_description").Str
@@ -188,7 +190,7 @@ func (s SignIn) post(ctx context.Context, path, contentType string, body []byte)
 // installation returns the random id by which OpenAI lists this installation in the user's account.
 func (s Store) installation() (uuid.UUID, error) {
 	path := string(s) + ".id"
-	if data, err := os.ReadFile(path); err == nil {
+	if data, err := bounded.ReadFile(path, 1<<10); err == nil {
 		if id, err := uuid.ParseBytes(bytes.TrimSpace(data)); err == nil {
 			return id, nil
 		}

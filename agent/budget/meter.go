@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -61,13 +62,14 @@ func (m meter) admit() error {
 func (m meter) charge(request llm.Request, reply *llm.Message) {
 	usage := reply.Usage
 	// A stream that is cut has been paid for, though its count was to come last. Some servers never send one.
-	estimated := usage.Output == 0 && len(reply.Content) > 0
+	noInput := usage.Input+usage.CacheRead+usage.CacheWrite == 0
+	estimated := (usage.Output == 0 || noInput) && len(reply.Content) > 0
 	if estimated {
-		usage.Output = compact.Estimate(&llm.Message{Content: reply.Content})
-		if usage.Input+usage.CacheRead+usage.CacheWrite == 0 {
+		usage.Output = cmp.Or(usage.Output, compact.Estimate(&llm.Message{Content: reply.Content}))
+		if noInput {
 			usage.Input = compact.Estimate(request.Messages...)
 		}
-		usage.Cost = m.model.Cost.Of(usage)
+		usage.Cost.Total = max(usage.Cost.Total, m.model.Cost.Of(usage).Total)
 	}
 	tokens := usage.Input + usage.Output + usage.CacheRead + usage.CacheWrite
 	m.budget.mu.Lock()

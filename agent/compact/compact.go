@@ -131,9 +131,15 @@ func (s Summariser) request(notes, record string) llm.Request {
 	return llm.Request{System: system, Messages: []*llm.Message{llm.User(llm.Text(text))}, NoCache: true}
 }
 
+// maxListed bounds the paths in a summary. They carry over from one to the next, and would in the end fill the context by themselves.
+const maxListed = 200
+
 func list(tag string, paths []string) string {
 	if len(paths) == 0 {
 		return ""
+	}
+	if more := len(paths) - maxListed; more > 0 {
+		paths = append(paths[:maxListed:maxListed], fmt.Sprintf("(and %d more)", more))
 	}
 	return fmt.Sprintf("\n\n<%s>\n%s\n</%[1]s>", tag, strings.Join(paths, "\n"))
 }
@@ -142,7 +148,7 @@ func list(tag string, paths []string) string {
 func touched(messages []*llm.Message, entries []*session.Entry) session.Files {
 	modified := map[string]bool{}
 	note := func(path string, changed bool) {
-		if path != "" {
+		if path != "" && len(path) <= 4096 { // a longer one names no file
 			modified[path] = modified[path] || changed
 		}
 	}

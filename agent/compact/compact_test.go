@@ -77,3 +77,15 @@ func TestShortConversationHasNothingToCompact(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSummaryListsABoundedNumberOfFiles(t *testing.T) {
+	reply := &llm.Message{Role: llm.RoleAssistant}
+	for i := range 5000 {
+		reply.Content = append(reply.Content, llm.Block{Type: llm.BlockToolCall, Name: "read", Arguments: fmt.Appendf(nil, `{"path":"src/%d.go"}`, i)})
+	}
+	summariser := compact.Summariser{Complete: func(context.Context, llm.Request) (*llm.Message, error) { return llm.User(llm.Text("notes")), nil }}
+	summary, err := summariser.Summarise(t.Context(), []*llm.Message{reply}, nil)
+	if err != nil || len(summary.Files.Read) != 5000 || strings.Count(summary.Text, "src/") != 200 || !strings.Contains(summary.Text, "(and 4800 more)") {
+		t.Errorf("%d files, %d bytes, %v", len(summary.Files.Read), len(summary.Text), err)
+	}
+}

@@ -105,3 +105,20 @@ func BenchmarkShortTurn(b *testing.B) {
 		}
 	})
 }
+
+func BenchmarkModelsFile(b *testing.B) {
+	for _, count := range []int{400, 4000} {
+		var entries []string
+		for i := range count {
+			entries = append(entries, fmt.Sprintf(`{"id":"vendor/model-%d","name":"Model","contextWindow":200000,"maxTokens":8192,"cost":{"input":3,"output":15}}`, i))
+		}
+		dir := homeWith(b, "models.json", `{"providers":{"p":{"baseUrl":"http://model.invalid","api":"openai-completions","models":[`+strings.Join(entries, ",")+`]}}}`)
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				r := must(Open(Config{Home: dir}))
+				must(r.Client(must(r.Default())))
+				must(r.Scope([]string{"p/*"}))
+			}
+		})
+	}
+}

@@ -21,6 +21,8 @@ type ClaudeThinking struct {
 	Adaptive bool
 	// Bound models refuse thinking whose conversation has changed since, as it does in a compaction, unless told to drop it.
 	Bound bool
+	// NoDisplay is for GovCloud, which refuses the member that asks for a summary.
+	NoDisplay bool
 }
 
 // ClaudeThinkingOf judges by the version in a model's id.
@@ -53,7 +55,9 @@ func (t ClaudeThinking) Write(w *jsonw.Writer, c *Call) {
 	case c.Thinks() && t.Adaptive:
 		w.Object("thinking")
 		w.String("type", "adaptive")
-		w.String("display", "summarized")
+		if !t.NoDisplay {
+			w.String("display", "summarized")
+		}
 		if t.Bound {
 			w.Literal("block_binding", `{"prefix_mismatch_behavior":"drop_block"}`)
 		}

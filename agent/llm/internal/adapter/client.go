@@ -132,7 +132,7 @@ func (c *client) exchange(ctx context.Context, call *Call, reply *Reply) (err er
 	defer res.Body.Close()
 	call.tapResponse(tap, res)
 	if res.StatusCode >= http.StatusMultipleChoices {
-		return refusal(res)
+		return refusal(res, call.Model.Provider)
 	}
 	reply.emit(llm.Event{Type: llm.EventStart, Partial: reply.Message})
 	stream := &watched{body: res.Body, reply: reply, timer: timer, idle: c.config.IdleTimeout, grewAt: time.Now()}

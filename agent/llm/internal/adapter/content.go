@@ -41,7 +41,8 @@ func replyBlocks(m *llm.Message, model *llm.Model) []llm.Block {
 				b.Type = llm.BlockText
 			}
 		case llm.BlockText:
-			if Blank(b.Text) {
+			// Gemini can sign an empty text, and loses its train of thought unless that comes back.
+			if Blank(b.Text) && (b.Signature == "" || model.API != llm.GoogleGemini && model.API != llm.GoogleVertex) {
 				continue
 			}
 		default:

@@ -38,7 +38,7 @@ func (c Config) Exchange(ctx context.Context, path string, body []byte, headers 
 	}
 	defer res.Body.Close()
 	if res.StatusCode >= http.StatusMultipleChoices {
-		failure := asFailure(refusal(res))
+		failure := refusal(res, c.Model.Provider)
 		failure.Message = call.redact(failure.Message)
 		return gjson.Result{}, failure
 	}

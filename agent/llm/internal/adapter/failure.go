@@ -27,11 +27,12 @@ const (
 		`|(prompt|input|request|message|conversation)s? (is |are |was )?too (long|large)|request_too_large|prompt exceeds|maximum prompt length` +
 		`|token count.{0,40}exceeds|reduce the length of|configured context size|range of input length|too many (input )?tokens` +
 		`|token limit exceeded|body exceeds \d+ bytes|context length of only`
-	saysBusy   = `rate[ _-]?limit|too many requests|throttl|overloaded|please wait|resource[ _]exhausted|per min`
-	saysUsedUp = `usage_limit_(reached|exceeded)`
+	saysBusy   = `rate[ _-]?limit|too many requests|throttl|overloaded|please wait|resource[ _]?exhausted|per min|slow_down|busy|high demand|at capacity`
+	saysUsedUp = `usage[ _]?limit[ _]?(reached|exceeded|error)|"code": ?"?1308\b` // the number is Z.ai's
 	// A 429 that a short wait does not cure.
-	saysUnpaid    = `insufficient[ _](quota|balance|credit)|credit balance|billing_hard_limit|` + saysUsedUp
-	saysTransient = `server[ _]?error|api_error|internal|unavailable|time[d ]*out|try again|retry|upstream|provider returned error|modelstreamerror`
+	saysUnpaid    = `insufficient[ _](quota|balance|credit)|credit balance|billing_hard_limit|out of budget|` + saysUsedUp
+	saysTransient = `server[ _]?error|api_error|internal|unavailable|time[d ]*out|again|retry|later|upstream|provider returned|modelstreamerror` +
+		`|connection|network|socket|interrupted|terminated|cut short|before (it was )?complet|while generating|\b(50[0234]|52[0459])\b`
 )
 
 // Failure describes a provider's error from its HTTP status, which is 0 inside a stream, and its body or event.
@@ -88,7 +89,7 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text, "")
 }
 
-func refusal(res *http.Response) error {
+func refusal(res *http.Response, provider string) *llm.Error {
 	if res.StatusCode < http.StatusBadRequest {
 		return &llm.Error{Status: res.StatusCode, Message: "the server redirects to " + clip(res.Header.Get("Location")) +
 			", and pier does not follow with your key: set baseUrl to that address if you trust it"}
@@ -96,6 +97,11 @@ func refusal(res *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody)) // the status counts even if the body breaks off
 	e := Failure(res.StatusCode, string(body))
 	e.RetryAfter = max(e.RetryAfter, retryAfter(res.Header))
+	// Both SDKs let the server have the last word.
+	if retry, err := strconv.ParseBool(res.Header.Get("X-Should-Retry")); err == nil && !e.UsageLimit {
+		e.Retryable = retry
+	}
+	e.Overflow = e.Overflow || provider == "cerebras" && res.StatusCode == http.StatusBadRequest && len(body) == 0
 	return e
 }
 
@@ -117,7 +123,10 @@ func asFailure(err error) *llm.Error {
 	if failure, ok := errors.AsType[*llm.Error](err); ok {
 		return failure
 	}
-	_, inRequest := errors.AsType[*url.Error](err)
+	request, inRequest := errors.AsType[*url.Error](err)
+	if inRequest { // the message is stored, and a base URL's query can hold a key
+		request.URL, _, _ = strings.Cut(request.URL, "?")
+	}
 	_, onNetwork := errors.AsType[net.Error](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	// net/http does not export its HTTP/2 errors.

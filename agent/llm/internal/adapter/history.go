@@ -12,7 +12,7 @@ import (
 )
 
 // A Turn is a reply and all that follows it before the next one. The first turn has no reply.
-// No text in it is blank, every signature is the model's own, and Results answers the reply's calls in order.
+// No text in it is blank unless Gemini has signed it, every signature is the model's own, and Results answers the reply's calls in order.
 type Turn struct {
 	Reply   []llm.Block
 	Results []Result
@@ -31,13 +31,13 @@ type Result struct {
 	answered bool
 }
 
-// Images returns the images in the turn's results, each set under a line that names its call,
-// for the APIs on which a result can hold only text.
-func (t *Turn) Images() []llm.Block {
-	var blocks []llm.Block
-	for _, result := range t.Results {
-		if len(result.Images) > 0 {
+// TakeImages takes the images out of the results that cannot hold them, and returns each set under a line that names its call.
+// With onlyErrors, those are the failed results, in which Claude takes only text.
+func (t *Turn) TakeImages(onlyErrors bool) (blocks []llm.Block) {
+	for i := range t.Results {
+		if result := &t.Results[i]; len(result.Images) > 0 && (result.IsError || !onlyErrors) {
 			blocks = append(append(blocks, llm.Text("From the call "+result.CallID+" to "+result.Name+":")), result.Images...)
+			result.Images = nil
 		}
 	}
 	return blocks
@@ -71,8 +71,9 @@ func encode(past *history, dialect Dialect, call *Call) (*history, []byte) {
 		case llm.RoleAssistant:
 			blocks := replyBlocks(m, call.Model)
 			if len(blocks) > 0 && len(turn.Results)+len(turn.User) > 0 {
+				h.size += turn.size()
 				dialect.Turn(w, call, &turn)
-				h.bytes, h.size = w.B, h.size+turn.size()
+				h.bytes = w.B
 				h.messages = append(h.messages, call.Messages[len(h.messages):i+1]...)
 				turn = Turn{}
 			}
@@ -85,12 +86,11 @@ func encode(past *history, dialect Dialect, call *Call) (*history, []byte) {
 			}
 		}
 	}
-	turn.Last = true
+	turn.Last, call.inputBytes = true, h.size+turn.size()
 	dialect.Turn(w, call, &turn)
 	for _, result := range turn.Results {
 		delete(h.callIDs, result.CallID)
 	}
-	call.inputBytes = h.size + turn.size()
 	for _, tool := range call.Tools {
 		call.inputBytes += len(tool.Description) + len(tool.Parameters)
 	}

@@ -19,6 +19,9 @@ const (
 	maxWaits = 12
 )
 
+// MaxCredential is the size of the largest file that may hold a cloud's credential.
+const MaxCredential = 1 << 20
+
 func tooMuch(what string, limit int) error {
 	return &llm.Error{Message: fmt.Sprintf("the provider sent %s larger than %d MiB", what, limit>>20)}
 }

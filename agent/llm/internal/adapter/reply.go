@@ -16,7 +16,7 @@ import (
 // It is complete once StopReason is set.
 type Reply struct {
 	*llm.Message
-	prices llm.Prices
+	model  *llm.Model
 	emit   func(llm.Event)
 	blocks []*openBlock
 	size   int   // of all that has been kept
@@ -35,7 +35,7 @@ func newReply(model *llm.Model, emit func(llm.Event)) *Reply {
 	if emit == nil {
 		emit = func(llm.Event) {}
 	}
-	return &Reply{prices: model.Cost, emit: emit, Message: &llm.Message{
+	return &Reply{model: model, emit: emit, Message: &llm.Message{
 		Role: llm.RoleAssistant, API: model.API, Provider: model.Provider, Model: model.ID,
 		StopReason: llm.StopPending, Timestamp: time.Now().UnixMilli(),
 	}}
@@ -130,7 +130,7 @@ func (r *Reply) SetUsage(u llm.Usage) {
 	}
 	u.CacheWrite1h = min(u.CacheWrite1h, u.CacheWrite)
 	u.TotalTokens = u.Input + u.Output + u.CacheRead + u.CacheWrite
-	u.Cost, u.Extra = r.prices.Of(u), ""
+	u.Cost, u.Extra = r.model.Cost.Of(u), ""
 	// Pi writes these even when they are zero.
 	u.Cost.Extra = `"totalFromProvider":false`
 	switch claude := r.API == llm.AnthropicMessages || r.API == llm.BedrockConverse; {
@@ -155,7 +155,7 @@ func (r *Reply) Stop(word string) error {
 	switch strings.ToLower(word) {
 	case "stop", "end", "end_turn", "eos", "eos_token", "stop_sequence", "pause_turn", "completed", "tool_use", "tool_calls", "function_call":
 		r.StopReason = llm.StopDone
-	case "length", "max_tokens", "max_output_tokens", "model_length":
+	case "length", "max_tokens", "max_output_tokens", "model_length", "continuation":
 		r.StopReason = llm.StopLength
 	case "model_context_window_exceeded":
 		if len(r.Content) == 0 {
@@ -179,7 +179,10 @@ func (r *Reply) finish() error {
 		r.Close(i)
 	}
 	last := len(r.blocks) - 1
-	switch {
+	switch input := r.Usage.Input + r.Usage.CacheRead + r.Usage.CacheWrite; {
+	case r.StopReason == llm.StopLength && last == None && input >= r.model.ContextWindow/100*99:
+		// Some servers cut the input down to the window without a word, which leaves no room for a reply.
+		return &llm.Error{Message: "the conversation fills the model's context", Overflow: true}
 	case r.StopReason == llm.StopLength && last != None && r.Content[last].Type == llm.BlockToolCall && Blank(r.Streamed(last)):
 		r.Content[last].BadArguments = "(cut off by the output limit)"
 	case r.StopReason == llm.StopDone && slices.ContainsFunc(r.Content, func(b llm.Block) bool { return b.Type == llm.BlockToolCall }):

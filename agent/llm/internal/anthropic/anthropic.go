@@ -103,10 +103,11 @@ func (d *messages) Turn(w *jsonw.Writer, call *adapter.Call, turn *adapter.Turn)
 	w.Object("")
 	w.String("role", "user")
 	w.Array("content")
+	images := turn.TakeImages(true)
 	for _, result := range turn.Results {
 		d.writeResult(w, result)
 	}
-	for _, b := range slices.Concat(turn.User...) {
+	for _, b := range append(images, slices.Concat(turn.User...)...) {
 		d.writeBlock(w, b)
 	}
 	if turn.Last {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/config"
 
 	"pier/agent/llm/internal/adapter"
+	"pier/internal/bounded"
 )
 
 // FederationBeta goes with each request that a [Federation]'s token authorises.
@@ -36,7 +36,7 @@ func (f *Federation) Token(ctx context.Context, client *http.Client, baseURL str
 	if time.Now().Before(f.renewal) {
 		return f.token, nil
 	}
-	assertion, err := os.ReadFile(getenv("ANTHROPIC_IDENTITY_TOKEN_FILE"))
+	assertion, err := bounded.ReadFile(getenv("ANTHROPIC_IDENTITY_TOKEN_FILE"), adapter.MaxCredential)
 	if err != nil {
 		return "", err
 	}

@@ -2,7 +2,10 @@ package anthropic
 
 import (
 	"cmp"
+	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -14,11 +17,23 @@ import (
 type blockStream struct {
 	*adapter.Reply
 	open map[int64]int // by the provider's index
+	// Some servers give a call's whole input at its start, and may or may not send deltas as well.
+	inputs map[int]string
 }
 
 func (*messages) Decode(stream io.Reader, reply *adapter.Reply) error {
-	s := blockStream{reply, map[int64]int{}}
-	return adapter.ReadEvents(stream, s.handle)
+	s := blockStream{reply, map[int64]int{}, map[int]string{}}
+	err := adapter.ReadEvents(stream, s.handle)
+	for _, i := range slices.Sorted(maps.Keys(s.inputs)) {
+		s.settle(i)
+	}
+	return err
+}
+
+func (s blockStream) settle(i int) {
+	if s.Streamed(i) == "" {
+		s.Settle(i, s.inputs[i])
+	}
 }
 
 func (s blockStream) handle(event gjson.Result) error {
@@ -30,6 +45,7 @@ func (s blockStream) handle(event gjson.Result) error {
 	case kind == "content_block_start":
 		s.begin(index, event.Get("content_block"))
 	case kind == "content_block_stop" && open:
+		s.settle(i)
 		s.Close(i)
 		delete(s.open, index)
 	case kind == "message_start":
@@ -39,7 +55,11 @@ func (s blockStream) handle(event gjson.Result) error {
 	case kind == "message_delta":
 		s.usage(event.Get("usage"))
 		if word := event.Get("delta.stop_reason").Str; word != "" {
-			return s.Stop(word)
+			err := s.Stop(word)
+			if why := event.Get("delta.stop_details.explanation").Str; err != nil && why != "" {
+				return &llm.Error{Message: fmt.Sprintf("%v: %.1000s", err, why)}
+			}
+			return err
 		}
 	case kind == "message_stop":
 		return adapter.ErrDone
@@ -61,16 +81,15 @@ func (s blockStream) begin(index int64, block gjson.Result) {
 		b = llm.Block{Type: llm.BlockThinking, Redacted: true, Signature: block.Get("data").Str}
 	case "tool_use":
 		b = llm.Block{Type: llm.BlockToolCall, ID: block.Get("id").Str, Name: block.Get("name").Str}
-		// Some servers give the whole input here and no deltas.
-		if input := block.Get("input"); len(input.Map()) > 0 {
-			text = input.Raw
-		}
 	default:
 		delete(s.open, index)
 		return
 	}
 	s.open[index] = s.Open(b)
 	s.Settle(s.open[index], text)
+	if input := block.Get("input"); input.Get("*").Exists() {
+		s.inputs[s.open[index]] = s.Keep(input.Raw)
+	}
 }
 
 func (s blockStream) delta(i int, delta gjson.Result) {
@@ -97,4 +116,5 @@ func (s blockStream) usage(usage gjson.Result) {
 		*count = cmp.Or(int(usage.Get(path).Int()), *count)
 	}
 	s.SetUsage(u)
+	adapter.TakeCharge(&s.Usage, s.Provider, usage)
 }

@@ -26,6 +26,9 @@ func New(config adapter.Config, env auth.Resolver) (llm.Client, error) {
 	named := config.Model
 	named.ID += " " + strings.ReplaceAll(strings.ToLower(named.Name), " ", "-")
 	d.claude, d.thinking = strings.Contains(named.ID, "claude"), adapter.ClaudeThinkingOf(named)
+	if strings.HasPrefix(d.region(""), "us-gov-") || strings.HasPrefix(config.Model.ID, "us-gov.") {
+		d.thinking.Bound, d.thinking.NoDisplay = false, true
+	}
 	d.caches = d.claude || env.Getenv("AWS_BEDROCK_FORCE_CACHE") == "1"
 	d.compat.SupportsReasoningReplay = true
 	return adapter.New(config, d), config.Compat(&d.compat)
@@ -65,6 +68,7 @@ func (d *converse) Turn(w *jsonw.Writer, call *adapter.Call, turn *adapter.Turn)
 	w.Object("")
 	w.String("role", "user")
 	w.Array("content")
+	images := turn.TakeImages(true)
 	for _, result := range turn.Results {
 		w.Object("")
 		w.Object("toolResult")
@@ -76,7 +80,7 @@ func (d *converse) Turn(w *jsonw.Writer, call *adapter.Call, turn *adapter.Turn)
 		w.End()
 		w.End()
 	}
-	for _, b := range slices.Concat(turn.User...) {
+	for _, b := range append(images, slices.Concat(turn.User...)...) {
 		d.writeBlock(w, b)
 	}
 	if turn.Last {
@@ -120,7 +124,9 @@ func (d *converse) writeBlock(w *jsonw.Writer, b llm.Block) {
 		w.Object("reasoningContent")
 		w.Object("reasoningText")
 		w.String("text", b.Text)
-		w.Optional("signature", b.Signature)
+		if d.claude { // the others refuse the member
+			w.String("signature", b.Signature)
+		}
 		w.End()
 		w.End()
 	default:
@@ -137,18 +143,31 @@ func (d *converse) Close(w *jsonw.Writer, call *adapter.Call) {
 	writeTools(w, call)
 	if d.Model.Reasoning {
 		w.Object("additionalModelRequestFields")
-		if !d.claude {
-			if _, mapped := d.Model.ThinkingLevelMap[call.Thinking]; mapped {
-				w.Optional("reasoning_effort", call.Effort())
-			}
-		} else if d.thinking.Write(w, call); d.thinking.Beta(call) != "" {
+		d.writeThinking(w, call)
+		w.End()
+	}
+	w.End()
+}
+
+func (d *converse) writeThinking(w *jsonw.Writer, call *adapter.Call) {
+	_, mapped := d.Model.ThinkingLevelMap[call.Thinking]
+	effort := strings.Replace(call.Effort(), "minimal", "low", 1)
+	switch gpt := strings.Contains(d.Model.ID, "gpt-"); {
+	case d.claude:
+		if d.thinking.Write(w, call); d.thinking.Beta(call) != "" {
 			w.Array("anthropic_beta")
 			w.String("", d.thinking.Beta(call))
 			w.EndArray()
 		}
+	case strings.Contains(d.Model.ID, "gpt-oss"):
+		w.Optional("reasoning_effort", effort)
+	case gpt && call.Thinks():
+		w.Object("reasoning")
+		w.String("effort", effort)
 		w.End()
+	case !gpt && mapped:
+		w.Optional("reasoning_effort", call.Effort())
 	}
-	w.End()
 }
 
 func writeTools(w *jsonw.Writer, call *adapter.Call) {

@@ -28,9 +28,14 @@ func (*converse) Decode(stream io.Reader, reply *adapter.Reply) error {
 	for {
 		frame, err := decoder.Decode(io.LimitReader(frames, adapter.MaxEvent), nil)
 		if errors.Is(err, io.EOF) {
+			for i, data := range s.redacted {
+				s.Content[i].Signature = base64.StdEncoding.EncodeToString(data)
+			}
 			return nil
 		}
-		if err != nil {
+		if failure, ok := errors.AsType[*llm.Error](err); ok {
+			return failure
+		} else if err != nil {
 			return &llm.Error{Message: "the event stream is broken: " + err.Error(), Retryable: true, Err: err}
 		}
 		header := func(name string) string {
@@ -60,9 +65,6 @@ func (s blockStream) handle(kind string, event gjson.Result) error {
 		s.delta(index, event.Get("delta"))
 	case "contentBlockStop":
 		if i, open := s.open[index]; open {
-			if s.Content[i].Redacted {
-				s.Content[i].Signature = base64.StdEncoding.EncodeToString(s.redacted[i])
-			}
 			s.Close(i)
 			delete(s.open, index)
 		}

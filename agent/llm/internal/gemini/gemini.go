@@ -75,6 +75,10 @@ func (d *generate) Turn(w *jsonw.Writer, _ *adapter.Call, turn *adapter.Turn) {
 		turn.Reply[first].Signature = cmp.Or(turn.Reply[first].Signature, "skip_thought_signature_validator")
 	}
 	d.writeContent(w, "", "model", turn.Reply)
+	var images []llm.Block
+	if !d.modern {
+		images = turn.TakeImages(false)
+	}
 	if len(turn.Results) > 0 {
 		w.Object("")
 		w.String("role", "user")
@@ -85,9 +89,7 @@ func (d *generate) Turn(w *jsonw.Writer, _ *adapter.Call, turn *adapter.Turn) {
 		w.EndArray()
 		w.End()
 	}
-	if !d.modern {
-		d.writeContent(w, "", "user", turn.Images())
-	}
+	d.writeContent(w, "", "user", images)
 	d.writeContent(w, "", "user", slices.Concat(turn.User...))
 }
 
@@ -105,7 +107,7 @@ func (d *generate) writeResult(w *jsonw.Writer, result adapter.Result) {
 		w.String("output", result.Text)
 	}
 	w.End()
-	if d.modern && len(result.Images) > 0 {
+	if len(result.Images) > 0 {
 		d.writeParts(w, result.Images)
 	}
 	w.End()

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +17,7 @@ import (
 
 	"pier/agent/llm"
 	"pier/agent/llm/internal/adapter"
+	"pier/internal/bounded"
 )
 
 type vertex struct {
@@ -92,7 +92,7 @@ func (v *vertex) find(ctx context.Context) (*google.Credentials, error) {
 	if path == "" {
 		return google.FindDefaultCredentials(ctx, scope)
 	}
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, adapter.MaxCredential)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (d *chat) Turn(w *jsonw.Writer, call *adapter.Call, turn *adapter.Turn) {
 		d.writeReply(w, turn.Reply)
 	}
 	users := turn.User
-	if images := turn.Images(); len(images) > 0 {
+	if images := turn.TakeImages(false); len(images) > 0 {
 		users = slices.Insert(users, 0, images)
 	}
 	for i, result := range turn.Results {

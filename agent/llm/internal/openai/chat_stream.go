@@ -21,6 +21,7 @@ type chunkStream struct {
 	// A completion has one text and one reasoning, whose deltas may alternate.
 	text, thinking int
 	details        []*detail
+	opaque         string // Copilot's sealed reasoning
 }
 
 // A detail is one entry of reasoning_details, whose text may come in many chunks.
@@ -35,6 +36,7 @@ func (d *chat) Decode(stream io.Reader, reply *adapter.Reply) error {
 	if err := adapter.ReadEvents(stream, s.handle); err != nil {
 		return err
 	}
+	s.keepOpaque()
 	s.keepDetails()
 	if s.StopReason == llm.StopPending && !d.compat.SupportsFinishReason && (s.lastCall == adapter.None || s.whole(s.lastCall)) {
 		s.StopReason = llm.StopDone
@@ -64,6 +66,7 @@ func (s *chunkStream) handle(chunk gjson.Result) (err error) {
 }
 
 func (s *chunkStream) choice(choice gjson.Result) (err error) {
+	var native string
 	choice.ForEach(func(key, value gjson.Result) bool {
 		switch {
 		case key.Str == "delta":
@@ -74,9 +77,15 @@ func (s *chunkStream) choice(choice gjson.Result) (err error) {
 			err = cmp.Or(err, s.Stop(value.Str))
 		case key.Str == "error" && value.IsObject():
 			err = adapter.Failure(0, choice.Raw)
+		case key.Str == "native_finish_reason":
+			native = value.Str
 		}
 		return true
 	})
+	// OpenRouter calls it a stop when Gemini breaks off after its reasoning.
+	if strings.EqualFold(native, "malformed_response") && s.text == adapter.None && s.lastCall == adapter.None {
+		return cmp.Or(err, s.Stop(native))
+	}
 	return err
 }
 
@@ -91,6 +100,8 @@ func (s *chunkStream) delta(delta gjson.Result) {
 			calls = value
 		case key.Str == "reasoning_details":
 			s.addDetails(value)
+		case key.Str == "reasoning_opaque" && value.Str != "":
+			s.opaque = s.Keep(value.Str)
 		// Some servers send the same reasoning under two names.
 		case isReasoningField(key.Str) && reasoning == "":
 			field, reasoning = key.Str, value.Str
@@ -186,6 +197,19 @@ func (s *chunkStream) addDetails(entries gjson.Result) {
 		d.text.WriteString(s.Keep(entry.Get(field).Str))
 		d.signature = cmp.Or(d.signature, s.Keep(entry.Get("signature").Str))
 	}
+}
+
+// keepOpaque stores reasoning_opaque in the signature of the reply's thinking, with the name of the field that had the text.
+func (s *chunkStream) keepOpaque() {
+	if s.opaque == "" {
+		return
+	}
+	i, w := s.thinkingBlock(""), jsonw.Writer{}
+	w.Object("")
+	w.Optional("field", s.Content[i].Signature)
+	w.String("reasoning_opaque", s.opaque)
+	w.End()
+	s.Content[i].Signature = string(w.B)
 }
 
 // keepDetails stores reasoning_details as the signature of the reply's thinking, to be sent back whole.

@@ -119,7 +119,9 @@ func writeOutputItem(w *jsonw.Writer, b llm.Block) {
 	if b.Type == llm.BlockToolCall {
 		w.String("type", "function_call")
 		if strings.HasPrefix(b.Signature, "fc_") && len(b.Signature) <= 64 {
+			// As it came: the provider drops the reasoning that follows an item which has changed.
 			w.String("id", b.Signature)
+			w.String("status", "completed")
 		}
 		w.String("call_id", b.ID)
 		w.String("name", b.Name)
