@@ -32,7 +32,7 @@ func contents(s Store) string {
 }
 
 func TestWritesKeepOtherEntriesAndArePrivate(t *testing.T) {
-	target := storeWith(t, "\uFEFF"+`{"other": {"type": "oauth", "accountId": "kept"}, "gone": {"type": "api_key"},}`)
+	target := storeWith(t, "\uFEFF"+`{"other": {"type": "oauth", "accountId": "kept"} /* mine */, "gone": {"type": "api_key"},}`)
 	link := Store(filepath.Join(t.TempDir(), "auth.json"))
 	if err := os.Symlink(string(target), string(link)); err != nil {
 		t.Fatal(err)
@@ -53,7 +53,7 @@ func TestWritesKeepOtherEntriesAndArePrivate(t *testing.T) {
 	}
 	saved, err := target.Load()
 	info, _ := os.Stat(string(target))
-	if err != nil || len(saved) != 9 || gjson.Get(contents(target), "other.accountId").Str != "kept" || info.Mode().Perm() != 0o600 {
+	if err != nil || len(saved) != 9 || !strings.Contains(contents(target), `"kept"} /* mine */`) || info.Mode().Perm() != 0o600 {
 		t.Errorf("mode %v, error %v, file %s", info.Mode(), err, contents(target))
 	}
 }

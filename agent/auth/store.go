@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/moby/sys/atomicwriter"
 
 	"pier/internal/jsonc"
 )
@@ -92,7 +91,7 @@ func (s Store) Fresh(ctx context.Context, provider string, renew func(context.Co
 	return fresh, err
 }
 
-// update replaces one entry under the lock, unless change returns its argument. The other entries keep all their fields.
+// update replaces one entry under the lock, unless change returns its argument. The rest of the file stays as it is.
 func (s Store) update(ctx context.Context, provider string, change func(old *Credential) (*Credential, error)) error {
 	path := string(s)
 	if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -122,15 +121,11 @@ func (s Store) update(ctx context.Context, provider string, change func(old *Cre
 	if err != nil || next == old {
 		return err
 	}
-	delete(entries, provider)
-	if next != nil {
-		if entries[provider], err = json.Marshal(next); err != nil {
-			return err
-		}
-	}
-	data, err := json.MarshalIndent(entries, "", "  ")
-	if err != nil {
+	if err := os.Chmod(path, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return atomicwriter.WriteFile(path, append(data, '\n'), 0o600)
+	if next == nil {
+		return jsonc.Save(path, jsonc.Delete{}, provider)
+	}
+	return jsonc.Save(path, next, provider)
 }

@@ -50,6 +50,7 @@ func TestLimits(t *testing.T) {
 		{budget.Limits{Cost: 1}, counted, 4, "$1.0000 spent"},
 		// With no count from the provider, each request is taken for 500 tokens.
 		{budget.Limits{Tokens: 1000}, llm.Usage{}, 2, "with 1000 used"},
+		{budget.Limits{Tokens: 820}, llm.Usage{Output: 10}, 2, "with 820 used"},
 		{budget.Limits{Cost: 1.2}, llm.Usage{}, 3, "$1.5000 spent"},
 	} {
 		p := &provider{usage: c.usage}

@@ -9,6 +9,7 @@ import (
 	"mime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -105,7 +106,8 @@ func (s *Set) request(ctx context.Context, server, tool string, call Call, work 
 		if err != nil {
 			return nil, fmt.Errorf("the MCP server %s is not connected: %w", server, err)
 		}
-		notes, err := s.gate(ctx, l, runner.Call{ID: call.ID, Tool: tool, Arguments: string(call.Arguments)}, func(ctx context.Context) error {
+		var reached atomic.Bool
+		notes, err := s.gate(context.WithValue(ctx, reachedKey{}, &reached), l, runner.Call{ID: call.ID, Tool: tool, Arguments: string(call.Arguments)}, func(ctx context.Context) error {
 			if limit := s.remote.Policy().Limits.Call; limit > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("it ran past limits.call (%v)", limit))
@@ -119,9 +121,10 @@ func (s *Set) request(ctx context.Context, server, tool string, call Call, work 
 				_, _ = s.connect(ctx, c) // its status tells of a failure
 			}
 			return notes, nil
-		case errors.Is(err, sdk.ErrSessionMissing) && again:
-			l.end(err) // a server that has forgotten the session has run nothing
-			continue
+		case errors.Is(err, sdk.ErrSessionMissing):
+			if l.end(err); again && !reached.Load() {
+				continue
+			}
 		}
 		var log *tail
 		if l.life.Err() != nil || errors.Is(err, sdk.ErrConnectionClosed) {

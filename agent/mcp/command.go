@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"os"
 	"path"
 	"regexp"
@@ -28,7 +27,7 @@ type launch struct {
 	rules  *policy.Policy
 
 	wire.Exec
-	lent     bool     // it has a placeholder of its own
+	apart    bool     // it has a placeholder of its own, or a value that may be a secret
 	stranded []string // secrets that no host may receive
 }
 
@@ -54,6 +53,7 @@ func prepare(ctx context.Context, s Server, r *runner.Runner) (*launch, error) {
 		}
 		l.Env = append(l.Env, name+"="+value)
 	}
+	l.apart = l.apart || s.users() && slices.ContainsFunc(slices.Concat(l.Argv, l.Env), holdsRandomText)
 	if l.Dir = l.inSandbox(s.Cwd); !path.IsAbs(l.Dir) {
 		l.Dir = path.Join(r.Dir(), l.Dir)
 	}
@@ -114,7 +114,7 @@ func (l *launch) variable(ctx context.Context, name, value string) (string, erro
 	switch {
 	case err != nil:
 		return "", err
-	case fromHost, !own && (credentialName(name) && !isSwitch(value) && !isPath(value) || credentialValue(value)):
+	case fromHost, !own && (credentialName(name) && !isSwitch(value) && !isPath(value) || credentialValue(value) || randomValue(name, value)):
 		return l.placeholder(name, value), nil
 	}
 	return l.inSandbox(value), nil
@@ -125,7 +125,7 @@ func (l *launch) placeholder(name, value string) string {
 		l.stranded = append(l.stranded, name)
 		return "pier_placeholder_for_no_host"
 	}
-	l.lent = true
+	l.apart = true
 	return l.runner.Lend(l.server.Name+" "+name, value, l.server.SecretHosts)
 }
 
@@ -158,46 +158,4 @@ func withDefaults(text string, getenv func(string) string) string {
 		}
 		return "${" + name + "}"
 	})
-}
-
-func credentialName(name string) bool {
-	return regexp.MustCompile(`(?i)(key|token|secret|password|passwd|passphrase|credentials?|cookie|authorization|(^|[_-])(pat|pass|pwd|auth|dsn|headers?))(_?\d+)?$`).MatchString(name)
-}
-
-// credentialValue knows the usual forms of keys, and an address with a password or a key in it.
-func credentialValue(value string) bool {
-	if u, err := url.Parse(value); err == nil && u.Host != "" {
-		_, hasPassword := u.User.Password()
-		return hasPassword || slices.ContainsFunc(slices.Collect(maps.Keys(u.Query())), credentialName)
-	}
-	return regexp.MustCompile(`\b(Bearer |sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza|eyJ|ntn_|sbp_|hf_)[\w.-]{12,}|PRIVATE KEY-----`).MatchString(value)
-}
-
-func isSwitch(value string) bool {
-	return slices.Contains([]string{"", "0", "1", "true", "false", "yes", "no", "on", "off", "none"}, strings.ToLower(value))
-}
-
-func isPath(value string) bool {
-	return regexp.MustCompile(`^(~|\.{0,2})/.*\.\w+$`).MatchString(value)
-}
-
-// rewriteArguments passes the credentials among a command's arguments through replace.
-func rewriteArguments(args []string, replace func(name, value string) string) (rewritten []string) {
-	flag := ""
-	for _, arg := range args {
-		lead, name, value := "", flag, arg
-		if parts := regexp.MustCompile(`^(?s)([\w-]+)(=|: ?)(.*)$`).FindStringSubmatch(arg); parts != nil && !strings.HasPrefix(parts[3], "//") {
-			lead, name, value = parts[1]+parts[2], parts[1], parts[3]
-		}
-		flag = ""
-		switch {
-		case lead == "" && strings.HasPrefix(arg, "-"):
-			flag = arg
-		case strings.Contains(value, "${"): // the program expands it, from env
-		case credentialName(name) && !strings.Contains(name, "no-") && !strings.Contains(name, "header") && !isSwitch(value) && !isPath(value), credentialValue(value):
-			value = replace(strings.TrimSpace("argument "+name), value)
-		}
-		rewritten = append(rewritten, lead+value)
-	}
-	return rewritten
 }

@@ -12,6 +12,8 @@ import (
 	"pier/runner"
 )
 
+const longestRetryAfter = 10 // seconds
+
 // connect returns a live link, and brings the server's status up to date.
 func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 	if !c.server.On() {
@@ -45,8 +47,13 @@ func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 		}
 		code := int(l.status.Load())
 		if code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
+			asked := l.retryAfter.Load()
+			if asked > longestRetryAfter {
+				err = fmt.Errorf("%w (it asks for a wait of %d seconds)", err, asked)
+				break
+			}
 			select {
-			case <-time.After(250 * time.Millisecond << retries):
+			case <-time.After(max(250*time.Millisecond<<retries, time.Duration(asked)*time.Second)):
 			case <-ctx.Done():
 			}
 		} else if l.session == nil && protocol != statelessProtocol && serversRefusal(err) {

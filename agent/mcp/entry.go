@@ -102,6 +102,9 @@ func (rules *exposureRules) UnmarshalJSON(data []byte) (err error) {
 			*rules = append(*rules, rule)
 		}
 	}
+	if len(*rules) > maxTools {
+		return fmt.Errorf("toolExposure has more than %d entries", maxTools)
+	}
 	return err
 }
 
@@ -140,7 +143,10 @@ func (e Entry) timeout(usual time.Duration) time.Duration {
 	return max(cmp.Or(time.Duration(min(e.Timeout, 1e9)*float64(time.Second)), usual), time.Millisecond)
 }
 
-const statelessProtocol = "2026-07-28"
+const (
+	statelessProtocol = "2026-07-28"
+	maxSettings       = 500
+)
 
 // Check refuses an entry that cannot be used, or that says more than its file may.
 func (s Server) Check() error {
@@ -154,6 +160,8 @@ func (s Server) Check() error {
 		return errors.New(`it needs either "command" or "url"`)
 	case s.Command != "" && kind != "" && kind != "stdio", s.URL != "" && !slices.Contains([]string{"", "http", "streamable-http"}, kind):
 		return fmt.Errorf(`the type %q does not fit: use stdio with "command", or http with "url"`, s.Type)
+	case len(s.Args)+len(s.Env)+len(s.Headers)+len(s.SecretHosts) > maxSettings:
+		return fmt.Errorf("it has more than %d args, env, headers and secretHosts", maxSettings)
 	case s.Timeout < 0:
 		return errors.New("timeout must be a positive number of seconds")
 	case !slices.Contains([]string{"", "auto", statelessProtocol}, s.Protocol):

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,13 +18,6 @@ import (
 
 // ErrNeedsLogin means that a server wants a sign-in, or one with more rights.
 var ErrNeedsLogin = errors.New("it needs a sign-in")
-
-// A courier adds a server's credentials to the requests for that server, and bounds the replies.
-type courier struct {
-	set     *Set
-	link    *link
-	headers http.Header
-}
 
 func (s *Set) prepareHTTP(ctx context.Context, l *link) error {
 	c := &courier{set: s, link: l, headers: http.Header{"User-Agent": {"pier"}}}
@@ -91,62 +83,6 @@ func (s Server) SignsIn() bool {
 		}
 	}
 	return s.URL != "" && s.Auth.Provider == ""
-}
-
-func (c *courier) RoundTrip(r *http.Request) (*http.Response, error) {
-	server := c.link.server
-	if own := server.address(); r.URL.Scheme != own.Scheme || r.URL.Host != own.Host {
-		return nil, fmt.Errorf("it redirects to %s://%s; if that is right, change its url", r.URL.Scheme, r.URL.Host)
-	}
-	token, err := c.token(r.Context(), "")
-	if err != nil {
-		return nil, err
-	}
-	reply, err := c.send(r, r.Body, token)
-	if err == nil && reply.StatusCode == http.StatusUnauthorized && token != "" && server.SignsIn() && r.GetBody != nil {
-		reply.Body.Close()
-		if token, err = c.token(r.Context(), token); err == nil {
-			body, _ := r.GetBody() // it is in memory
-			reply, err = c.send(r, body, token)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if r.Method == http.MethodPost {
-		c.link.status.Store(int32(reply.StatusCode))
-		if err := c.refusal(reply); err != nil {
-			reply.Body.Close()
-			return nil, err
-		}
-	}
-	body := reply.Body
-	if reply.StatusCode != http.StatusOK || !strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream") {
-		body = http.MaxBytesReader(nil, body, maxMessage)
-	}
-	reply.Body = struct {
-		io.Reader
-		io.Closer
-	}{c.link.metered(body), body}
-	return reply, nil
-}
-
-func (c *courier) send(r *http.Request, body io.ReadCloser, token string) (*http.Response, error) {
-	if c.link.life.Err() != nil && r.Method != http.MethodDelete {
-		return nil, context.Cause(c.link.life)
-	}
-	r = r.Clone(r.Context())
-	r.Body = body
-	for name, values := range c.headers {
-		r.Header[name] = values
-	}
-	if token != "" {
-		if err := c.set.entrust(r.URL, token); err != nil {
-			return nil, err
-		}
-		r.Header.Set("Authorization", "Bearer "+token)
-	}
-	return c.set.remote.Transport().RoundTrip(r)
 }
 
 // token returns the bearer token, if there is one. It renews a sign-in whose token has been rejected.

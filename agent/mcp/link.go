@@ -26,7 +26,7 @@ const (
 
 var (
 	errTooLarge = fmt.Errorf("it sent a message of more than %d MiB", maxMessage>>20)
-	errFlood    = errors.New("it sent far more than it was asked for")
+	errFlood    = fmt.Errorf("it sent far more than it was asked for (over %d MiB once decoded, or %d requests)", maxUnasked>>20, maxRequests)
 	errSilent   = errors.New("it did not answer in time")
 )
 
@@ -45,15 +45,34 @@ type link struct {
 	bytes, requests atomic.Int64 // since pier's last request
 	stale           atomic.Bool  // its tools have changed
 	status          atomic.Int32 // of the last HTTP reply to a POST
+	retryAfter      atomic.Int64 // that reply's, in seconds
 	listeners       sync.Map     // for each progress token, a channel for its text
 	tokens          atomic.Int64
 }
 
-// metered ends the link when too much comes. The SDK queues whatever it reads.
+// metered ends the link when too much comes. The SDK queues and decodes whatever it reads,
+// so each JSON value counts for the memory that it will take: [{},{},…] grows a hundredfold.
 func (l *link) metered(r io.Reader) io.Reader {
+	const perObject, perValue = 256, 16
+	var quoted, escaped bool
 	return readerFunc(func(p []byte) (int, error) {
 		n, err := r.Read(p)
-		if l.bytes.Add(int64(n)) > maxUnasked {
+		size := n
+		for _, c := range p[:n] {
+			switch {
+			case c == '\n': // no string has one, and a log's line may have left a quote open
+				quoted, escaped = false, false
+			case escaped || c == '\\':
+				escaped = !escaped
+			case c == '"':
+				quoted = !quoted
+			case c == '{' && !quoted:
+				size += perObject
+			case (c == ',' || c == '[') && !quoted:
+				size += perValue
+			}
+		}
+		if l.bytes.Add(int64(size)) > maxUnasked {
 			l.end(errFlood)
 		}
 		if errors.Is(context.Cause(l.life), errFlood) {

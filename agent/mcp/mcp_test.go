@@ -28,19 +28,20 @@ func load(t testing.TB, user, project string) Config {
 func TestABadEntryIsNamedAndTheRestStay(t *testing.T) {
 	const user = "\ufeff{\r\n// mine\r\n\"mcpServers\": {\"my-own\": {\"command\": \"x\"}, \"off\": {\"command\": \"x\", \"enabled\": false},}}"
 	for entry, want := range map[string]string{
-		`"a b": {"command": "x"}`:                                        "only letters",
-		`"my_own": {"command": "x"}`:                                     `same names as those of "my-own"`,
-		`"s": {"type": "sse", "url": "https://example.com"}`:             "SSE",
-		`"s": {"type": "http", "command": "x"}`:                          "does not fit",
-		`"s": {}`:                                                        `either "command" or "url"`,
-		`"s": 1`:                                                         "it must be an object",
-		`"s": {"command": "x", "args": "y"}`:                             "args must be a list",
-		`"s": {"command": "x", "toolExposure": {"a": "shown"}}`:          `unknown exposure "shown"`,
-		`"s": {"url": "file:///etc/passwd"}`:                             "whole http or https address",
-		`"s": {"command": "x", "secretHosts": ["https://example.com/"]}`: "is not a host",
-		`"s": {"command": "x", "secretHosts": ["example.com"]}`:          "a project cannot use",
-		`"my-own": {"env": {"NODE_OPTIONS": "x"}}`:                       "only enabled, exposure and toolExposure",
-		`"off": {"enabled": true}`:                                       "cannot turn on",
+		`"a b": {"command": "x"}`:                                                       "only letters",
+		`"my_own": {"command": "x"}`:                                                    `same names as those of "my-own"`,
+		`"s": {"type": "sse", "url": "https://example.com"}`:                            "SSE",
+		`"s": {"type": "http", "command": "x"}`:                                         "does not fit",
+		`"s": {}`:                                                                       `either "command" or "url"`,
+		`"s": 1`:                                                                        "it must be an object",
+		`"s": {"command": "x", "args": "y"}`:                                            "args must be a list",
+		`"s": {"command": "x", "toolExposure": {"a": "shown"}}`:                         `unknown exposure "shown"`,
+		`"s": {"url": "file:///etc/passwd"}`:                                            "whole http or https address",
+		`"s": {"command": "x", "secretHosts": ["https://example.com/"]}`:                "is not a host",
+		`"s": {"command": "x", "secretHosts": ["example.com"]}`:                         "a project cannot use",
+		`"my-own": {"env": {"NODE_OPTIONS": "x"}}`:                                      "only enabled, exposure and toolExposure",
+		`"s": {"command": "x", "args": [""` + strings.Repeat(`,""`, maxSettings) + `]}`: "more than 500 args",
+		`"off": {"enabled": true}`:                                                      "cannot turn on",
 
 		`"s": {"url": "https://example.com", "oauth": {"clientSecret": "!id"}}`:               "cannot run a !command",
 		`"s": {"url": "https://example.com", "oauth": {"callbackUrl": "http://example.com"}}`: "callbackUrl",
@@ -70,14 +71,16 @@ func TestExposure(t *testing.T) {
 
 func TestCredentialsAmongArguments(t *testing.T) {
 	for given, want := range map[string]string{
-		"-y|@scope/server-key|.|--port|80":                  "",
-		"--no-auth|folder|--key|./cert.pem|--auth|false":    "",
-		"https://example.com/a?page=2|--header|X-Id: ${ID}": "",
-		"--api-key|abc|next":                                "--api-key|*|next",
-		"--access-token=abc|-e|DB_PASSWORD=abc":             "--access-token=*|-e|DB_PASSWORD=*",
-		"--header|Authorization: Bearer abc":                "--header|Authorization: *",
-		"postgres://me:abc@db/x|ghp_0123456789abcdef":       "*|*",
-		"https://example.com/mcp?apiKey=abc":                "*",
+		"-y|@scope/server-key|.|--port|80":                                       "",
+		"--no-auth|folder|--key|./cert.pem|--auth|false":                         "",
+		"https://example.com/a?page=2|--header|X-Id: ${ID}":                      "",
+		"--api-key|abc|next":                                                     "--api-key|*|next",
+		"--access-token=abc|-e|DB_PASSWORD=abc":                                  "--access-token=*|-e|DB_PASSWORD=*",
+		"--header|Authorization: Bearer abc":                                     "--header|Authorization: *",
+		"postgres://me:abc@db/x|ghp_0123456789abcdef":                            "*|*",
+		"--service|9f86d081884c7d659a2feaa0c55ad015|--db|Server=db;Password=abc": "--service|*|--db|Server=*",
+		"--account-id=9f86d081884c7d659a2feaa0c55ad015|--model|claude-sonnet-4-5-20250929|--tenant|0193a5f1-7c2e-7d3b-9a41-5e6f7a8b9c0d": "",
+		"https://example.com/mcp?apiKey=abc": "*",
 	} {
 		if want == "" {
 			want = given

@@ -89,10 +89,10 @@ func (s *Set) callResourceTool(ctx context.Context, name string, call Call) (res
 		notes, err := s.request(ctx, server, name, call, func(ctx context.Context, l *link, _ string) (err error) {
 			for range maxPages {
 				if all, cursor, err = listPage(ctx, l, name, cursor, all); err != nil || cursor == "" || args.Server != "" {
-					break
+					return err
 				}
 			}
-			return err
+			return fmt.Errorf("it has more than %d pages: name it as the server to read one at a time", maxPages)
 		})
 		if result.Notes = append(result.Notes, notes...); err != nil && args.Server != "" {
 			return result, err

@@ -187,6 +187,12 @@ func (s *Set) explain(err error, notes runner.Notes, log *tail) error {
 	} else if errors.Is(err, sandbox.ErrUnavailable) {
 		return err
 	}
+	// The model reads this, and some servers have their key in the path of their address.
+	for _, c := range s.all() {
+		if u := c.server.address(); u != nil && c.server.users() && holdsRandomText(u.RequestURI()) {
+			text = strings.ReplaceAll(text, u.RequestURI(), "/…")
+		}
+	}
 	text = s.clean(text, 1000)
 	if log != nil && log.String() != "" {
 		text += "\n  | " + strings.ReplaceAll(s.remote.Mask(log.String()), "\n", "\n  | ")

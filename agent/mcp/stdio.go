@@ -15,6 +15,7 @@ import (
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
 	"pier/internal/plain"
 	"pier/runner"
@@ -41,7 +42,7 @@ func (s *Set) startProcess(ctx context.Context, l *link) error {
 		s.options.Notice(fmt.Sprintf("the MCP server %s has a placeholder for %s, which no host will take: %s", l.server.Name, strings.Join(command.stranded, ", "), remedy))
 	}
 	side := runner.Side{Role: "mcp", Exec: command.Exec, Stderr: l.log}
-	if command.lent {
+	if command.apart {
 		// Processes in one container can read each other's variables.
 		side.Role = fmt.Sprintf("mcp%.4x", sha256.Sum256([]byte(l.server.Name)))
 	}
@@ -65,7 +66,7 @@ func (s *Set) startProcess(ctx context.Context, l *link) error {
 	return nil
 }
 
-// messages passes on the lines that are JSON. Many servers also print a banner, which the SDK would end the connection over.
+// messages passes on the lines that are JSON-RPC. Many servers also print a banner or a log, which the SDK would end the connection over.
 type messages struct {
 	lines   *bufio.Scanner
 	other   io.Writer
@@ -84,7 +85,7 @@ func (m *messages) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		line := append(bytes.Clone(bytes.TrimSpace(m.lines.Bytes())), '\n')
-		if bytes.Contains(line, []byte(`"jsonrpc"`)) && json.Valid(line) {
+		if json.Valid(line) && (gjson.GetBytes(line, "jsonrpc").Exists() || gjson.GetBytes(line, "0.jsonrpc").Exists()) {
 			m.pending = line
 		} else {
 			_, _ = m.other.Write(line) // a tail takes all

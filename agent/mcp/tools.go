@@ -49,7 +49,7 @@ func (s *Set) survey(ctx context.Context, l *link, status *Status) error {
 		if err != nil {
 			return err
 		}
-		if listed, cursor = append(listed, result.Tools...), result.NextCursor; len(listed) > maxTools || page > maxPages {
+		if listed, cursor = append(listed, result.Tools...), result.NextCursor; len(listed) > maxTools || page >= maxPages {
 			return fmt.Errorf("it lists more than %d tools, or %d pages of them", maxTools, maxPages)
 		}
 	}

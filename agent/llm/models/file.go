@@ -16,6 +16,8 @@ import (
 	"pier/internal/jsonc"
 )
 
+const maxProviders = 1000
+
 // settings is a provider's entry in models.json. The models in it are kept as JSON, to be laid over other values.
 type settings[M any] struct {
 	BaseURL        string                     `json:"baseUrl"`
@@ -56,7 +58,10 @@ func (r *Registry) readFile(path string) error {
 			err = fmt.Errorf("%s: provider %q is given twice", path, id.Str)
 			return false
 		}
-		seen[p] = true
+		if seen[p] = true; len(seen) > maxProviders {
+			err = fmt.Errorf("%s has more than %d providers", path, maxProviders)
+			return false
+		}
 		if err = p.configure(entry); err != nil {
 			err = fmt.Errorf("%s: provider %q: %w", path, id.Str, err)
 		}
@@ -95,6 +100,7 @@ func (p *provider) configure(entry gjson.Result) error {
 			return err
 		}
 	}
+	places := map[string]int{}
 	for i, data := range p.Models {
 		var e modelEntry
 		if err := cmp.Or(checkSpelling(gjson.ParseBytes(data)), json.Unmarshal(data, &e)); err != nil {
@@ -118,7 +124,11 @@ func (p *provider) configure(entry gjson.Result) error {
 		if err := checkLimits(m); err != nil {
 			return err
 		}
-		p.defined = append(slices.DeleteFunc(p.defined, func(old llm.Model) bool { return old.ID == m.ID }), m)
+		if at, again := places[m.ID]; again {
+			p.defined[at] = m
+		} else {
+			places[m.ID], p.defined = len(p.defined), append(p.defined, m)
+		}
 	}
 	return nil
 }
@@ -133,7 +143,7 @@ func checkLimits(m llm.Model) error {
 // checkSpelling refuses base_url and its like. Ignoring one would send the conversation to an address that the user did not mean.
 func checkSpelling(entry gjson.Result) (err error) {
 	entry.ForEach(func(key, _ gjson.Result) bool {
-		bare := strings.NewReplacer("_", "", "-", "").Replace(key.Str)
+		bare := strings.ReplaceAll(strings.ReplaceAll(key.Str, "_", ""), "-", "")
 		for _, known := range []string{"baseUrl", "apiKey", "authHeader", "modelOverrides", "contextWindow", "maxTokens"} {
 			if bare != key.Str && strings.EqualFold(bare, known) {
 				err = fmt.Errorf("unknown key %q (did you mean %q?)", key.Str, known)

@@ -174,6 +174,7 @@ func splitLevel(pattern string) (string, llm.ThinkingLevel) {
 func (r *Registry) Scope(patterns []string) ([]Choice, error) {
 	var scope []Choice
 	var errs []error
+	seen := map[string]bool{}
 	for _, pattern := range patterns {
 		if pattern = strings.TrimSpace(pattern); pattern == "" {
 			continue
@@ -183,8 +184,8 @@ func (r *Registry) Scope(patterns []string) ([]Choice, error) {
 			errs = append(errs, fmt.Errorf("no available model matches %q", pattern))
 		}
 		for _, choice := range choices {
-			if !slices.ContainsFunc(scope, func(c Choice) bool { return c.Model.String() == choice.Model.String() }) {
-				scope = append(scope, choice)
+			if name := choice.Model.String(); !seen[name] {
+				seen[name], scope = true, append(scope, choice)
 			}
 		}
 	}
