@@ -137,6 +137,16 @@ func TestDevcontainer(t *testing.T) {
 	}
 }
 
+func TestDevcontainerAsPeopleWriteIt(t *testing.T) {
+	files := project{"Dockerfile": "ARG V\nFROM node:$V", ".devcontainer.json": `{"build": {"dockerfile": "Dockerfile", "args": {"V": 22}},
+		"containerEnv": {"PORT": 3000, "DEBUG": true, "SRC": "/workspaces/${localWorkspaceFolderBasename}/src"},}`}
+	recipe, _ := files.choose("")
+	plan, err := files.plan()
+	if want := []string{"PATH=/bin", "DEBUG=true", "PORT=3000", "SRC=/workspace/src"}; err != nil || recipe.Ref != "node:22" || !slices.Equal(plan.Env, want) {
+		t.Errorf("%s %q, %v", recipe.Ref, plan.Env, err)
+	}
+}
+
 func dockerfile(text string) project {
 	return project{".devcontainer/devcontainer.json": `{"build": {"dockerfile": "Dockerfile", "context": ".."}}`, ".devcontainer/Dockerfile": text}
 }

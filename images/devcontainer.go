@@ -1,6 +1,7 @@
 package images
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -23,13 +24,26 @@ type devcontainer struct {
 	DockerFile, Context string // the older spelling of Build
 	Build               struct {
 		Dockerfile, Context, Target string
-		Args                        map[string]string
+		Args                        map[string]scalar
 		Options                     []string
 	}
-	ContainerEnv, RemoteEnv map[string]*string
+	ContainerEnv, RemoteEnv map[string]*scalar
 
 	OnCreateCommand, UpdateContentCommand, PostCreateCommand json.RawMessage
 }
+
+// A scalar is a variable's value. The specification wants a string, but its tools take 3000 and true as well.
+type scalar string
+
+func (s *scalar) UnmarshalJSON(data []byte) error {
+	if bytes.ContainsAny(data[:1], "tf-0123456789") {
+		*s = scalar(data)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(s))
+}
+
+const maxCreateCommands = 100
 
 // findDevcontainer returns the file in the first of the places that the specification lists, or no name.
 func findDevcontainer(files Files) (file string, data []byte, err error) {
@@ -72,7 +86,10 @@ func fromDevcontainer(project Project) (Recipe, error) {
 		recipe.Ignored = append(recipe.Ignored, "build.options in "+file)
 	}
 
-	fill := func(text string) string { return substitute(text, project.known) }
+	fill := func(text string) string {
+		// This is where the specification's tools put the project.
+		return substitute(strings.ReplaceAll(text, "/workspaces/${localWorkspaceFolderBasename}", project.Mount), project.known)
+	}
 	if dockerfile := cmp.Or(config.Build.Dockerfile, config.DockerFile); dockerfile != "" {
 		err = recipe.useDockerfile(project, config, fill(dockerfile))
 	} else if config.Image != "" {
@@ -81,16 +98,19 @@ func fromDevcontainer(project Project) (Recipe, error) {
 	if err == nil && len(config.ContainerEnv)+len(config.RemoteEnv) > maxVariables {
 		err = fmt.Errorf("it sets more than %d variables", maxVariables)
 	}
-	for _, env := range []map[string]*string{config.ContainerEnv, config.RemoteEnv} {
+	for _, env := range []map[string]*scalar{config.ContainerEnv, config.RemoteEnv} {
 		for _, name := range slices.Sorted(maps.Keys(env)) {
 			if env[name] != nil {
-				recipe.env = append(recipe.env, variable{name, fill(*env[name])})
+				recipe.env = append(recipe.env, variable{name, fill(string(*env[name]))})
 			}
 		}
 	}
 	for _, raw := range []json.RawMessage{config.OnCreateCommand, config.UpdateContentCommand, config.PostCreateCommand} {
 		commands, bad := lifecycleCommands(raw, fill, true)
 		recipe.Create, err = append(recipe.Create, commands...), cmp.Or(err, bad)
+	}
+	if len(recipe.Create) > maxCreateCommands {
+		err = fmt.Errorf("it has more than %d create commands", maxCreateCommands)
 	}
 	if err != nil {
 		return Recipe{}, fmt.Errorf("%s: %w", file, err)
@@ -110,7 +130,7 @@ func (r *Recipe) useDockerfile(project Project, config devcontainer, given strin
 	}
 	args := map[string]string{}
 	for name, value := range config.Build.Args {
-		args[name] = substitute(value, project.known)
+		args[name] = substitute(string(value), project.known)
 	}
 	file, err := parseDockerfile(project.Files, paths[0], paths[1], config.Build.Target, args)
 	if err != nil {

@@ -2,6 +2,7 @@ package images
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -26,12 +27,17 @@ func (e Env) Get(name string) (string, bool) {
 
 // With returns a copy in which the entries replace those of the same names.
 func (e Env) With(entries ...string) Env {
-	e = slices.Clone(e)
-	for _, entry := range entries {
+	all := slices.Concat(e, entries)
+	slices.Reverse(all)
+	seen := make(map[string]bool, len(all))
+	all = slices.DeleteFunc(all, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		e = append(slices.DeleteFunc(e, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
-	}
-	return e
+		replaced := seen[name]
+		seen[name] = true
+		return replaced
+	})
+	slices.Reverse(all)
+	return all
 }
 
 // WithPath returns a copy that has the PATH which a runtime assumes, if it had none.
@@ -81,6 +87,10 @@ func (e Env) check() error {
 	for _, entry := range e {
 		if size += len(entry); strings.ContainsRune(entry, 0) || strings.HasPrefix(entry, "=") {
 			return errors.New("a variable has no name, or holds a NUL")
+		}
+		// Podman would fill it in from its own environment, and takes * for all of that.
+		if !strings.Contains(entry, "=") {
+			return fmt.Errorf("the variable %.80q has no value", entry)
 		}
 	}
 	if len(e) > maxVariables || size > maxEnvBytes {

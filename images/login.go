@@ -64,7 +64,8 @@ func FindLogin(ctx context.Context, host hostcmd.Host, ref string) (Login, error
 	// Older versions saved a URL for a key.
 	for _, key := range append([]string{server}, slices.Sorted(maps.Keys(config.Auths))...) {
 		saved, ok := config.Auths[key]
-		if keyHost, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/"); ok && keyHost == registry {
+		keyHost, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"), "/")
+		if ok && (keyHost == registry || keyHost == "docker.io" && registry == name.DefaultRegistry) {
 			if user, password, ok := strings.Cut(string(saved.Auth), ":"); ok {
 				saved.Username, saved.Password = user, password
 			}

@@ -34,6 +34,7 @@ func TestFindLogin(t *testing.T) {
 		{"saved under a URL", private, `{"auths": {"https://registry.example.com/v1/": {"auth": "bWU6YTpi"}}}`, me},
 		{"written out", private, `{"auths": {"registry.example.com": {"username": "me", "password": "a:b"}}}`, me},
 		{"Docker Hub", "debian", `{"auths": {"https://index.docker.io/v1/": {"auth": "bWU6YTpi"}}}`, me},
+		{"Docker Hub by its short name", "debian", `{"auths": {"docker.io": {"auth": "bWU6YTpi"}}}`, me},
 		{"another registry's", private, `{"auths": {"example.com": {"auth": "bWU6YTpi"}, "registry.example.com:5000": {"auth": "bWU6YTpi"}}}`, images.Login{}},
 		{"a helper, away from the project", private, `{"credsStore": "vault"}`, images.Login{Username: "registry.example.com", Password: "/"}},
 		{"the registry's own helper", private, `{"credsStore": "vault", "credHelpers": {"registry.example.com": "token"}}`, images.Login{IdentityToken: "t"}},

@@ -60,7 +60,14 @@ func (p *Prepared) pull(ctx context.Context, ref string, access images.Access) (
 		}
 		return images.FindLogin(ctx, p.config.host(), ref)
 	}
-	return p.project.Engine.Image(ctx, ref, pull)
+	image, err := p.project.Engine.Image(ctx, ref, pull)
+	if err != nil {
+		return Image{}, err
+	}
+	if err := images.CheckConfig(image.Config); err != nil {
+		return Image{}, fmt.Errorf("the image %s cannot be used: %w", ref, err)
+	}
+	return image, nil
 }
 
 func unavailable(ctx context.Context, err error) error {

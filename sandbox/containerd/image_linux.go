@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/containerd/containerd/v2/client"
+	ctrimages "github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/remotes/docker"
 	"github.com/containerd/errdefs"
@@ -16,6 +18,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/docker/go-units"
 	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/sirupsen/logrus"
 
 	"pier/images"
@@ -84,7 +87,8 @@ func (e *Engine) pull(ctx context.Context, named reference.Named, login images.L
 	}()
 
 	registry, _ := docker.DefaultHost(reference.Domain(named))
-	authorizer := docker.NewDockerAuthorizer(docker.WithAuthCreds(func(host string) (string, string, error) {
+	web := &http.Client{Transport: images.NewTransport()}
+	authorizer := docker.NewDockerAuthorizer(docker.WithAuthClient(web), docker.WithAuthCreds(func(host string) (string, string, error) {
 		switch {
 		case host != registry: // a redirect
 			return "", "", nil
@@ -94,7 +98,7 @@ func (e *Engine) pull(ctx context.Context, named reference.Named, login images.L
 		return login.Username, login.Password, nil
 	}))
 	resolver := docker.NewResolver(docker.ResolverOptions{
-		Hosts: docker.ConfigureDefaultRegistries(docker.WithAuthorizer(authorizer), docker.WithPlainHTTP(docker.MatchLocalhost)),
+		Hosts: docker.ConfigureDefaultRegistries(docker.WithClient(web), docker.WithAuthorizer(authorizer), docker.WithPlainHTTP(docker.MatchLocalhost)),
 	})
 
 	var reporter sync.WaitGroup
@@ -102,7 +106,27 @@ func (e *Engine) pull(ctx context.Context, named reference.Named, login images.L
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	reporter.Go(func() { e.report(watching, progress) })
-	return e.api.Pull(leases.WithLease(ctx, lease.ID), named.String(), client.WithResolver(resolver), client.WithPullUnpack, client.WithPullSnapshotter(e.snapshotter))
+	return e.api.Pull(leases.WithLease(ctx, lease.ID), named.String(),
+		client.WithResolver(resolver), client.WithImageHandlerWrapper(checkParts), client.WithPullUnpack, client.WithPullSnapshotter(e.snapshotter))
+}
+
+// checkParts looks at what each manifest lists, before that is fetched. The client would follow a part's URLs anywhere.
+func checkParts(next ctrimages.Handler) ctrimages.Handler {
+	return ctrimages.HandlerFunc(func(ctx context.Context, parent ocispec.Descriptor) ([]ocispec.Descriptor, error) {
+		parts, err := next.Handle(ctx, parent)
+		if err != nil {
+			return nil, err
+		}
+		var documents, layers []ocispec.Descriptor
+		for _, part := range parts {
+			if ctrimages.IsLayerType(part.MediaType) {
+				layers = append(layers, part)
+			} else {
+				documents = append(documents, part)
+			}
+		}
+		return parts, images.CheckParts(documents, layers)
+	})
 }
 
 // report sums the downloads into a plain line every two seconds.
