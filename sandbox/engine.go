@@ -112,6 +112,7 @@ type Machine struct {
 	NoFUSE    bool // no keeper can mount the filter here
 	Remote    bool // it shares no files with this one
 	OneUser   bool // a container has one user, whichever its spec names, and new volumes belong to that user
+	SELinux   bool // it confines the containers
 
 	Gaps []Gap
 }
@@ -217,4 +218,14 @@ type Resource struct {
 	Volume  bool
 	Running bool
 	Labels  map[string]string
+}
+
+// HasLabels reports whether labels include all that are wanted.
+func HasLabels(labels, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if labels[key] != value {
+			return false
+		}
+	}
+	return true
 }

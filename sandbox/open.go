@@ -82,6 +82,9 @@ func (p *Prepared) create(ctx context.Context, digest string, others []instance)
 	box, err := p.start(ctx, in, machine, guestDir)
 	if err != nil && ctx.Err() == nil {
 		_ = in.remove(ctx) // the cause of the failure matters more, and the next start tries again
+		if machine.SELinux {
+			err = fmt.Errorf("%w; SELinux may have kept the container from pier's files, as `sudo ausearch -m avc` would show; if so, use --engine embedded", err)
+		}
 	}
 	return box, err
 }

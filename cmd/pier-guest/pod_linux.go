@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"pier/sandbox/guest"
+	"pier/sandbox/keeper"
 	"pier/sandbox/wire"
 )
 
@@ -23,6 +24,8 @@ func inPod(command string, args []string) error {
 			return err
 		}
 		return guest.Limit(limits, args[1:])
+	case command == "confine" && len(args) > 0:
+		return keeper.Confined(args)
 	case command == "door":
 		return guest.Door()
 	case command == "listen":

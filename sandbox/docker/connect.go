@@ -34,7 +34,18 @@ func connect(to address, programs hostcmd.Host) (sandbox.Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", sandbox.ErrUnavailable, err)
 	}
-	return &Engine{api: api, host: to.host}, nil
+	return &Engine{api: api, host: to.host, base: to.base()}, nil
+}
+
+func (a address) base() string {
+	at, isTCP := strings.CutPrefix(strings.TrimSuffix(a.host, "/"), "tcp://")
+	switch {
+	case !isTCP:
+		return "http://localhost" // the dialer ignores it
+	case a.certs == "":
+		return "http://" + at
+	}
+	return "https://" + at
 }
 
 func (a address) options(programs hostcmd.Host) ([]client.Opt, error) {

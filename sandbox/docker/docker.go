@@ -28,8 +28,15 @@ import (
 type Engine struct {
 	api  *client.Client
 	host string
+	base string // the URL under which api's HTTP client reaches it
 
-	controllers atomic.Pointer[limits.Controllers] // as Machine last found them
+	daemon atomic.Pointer[daemon] // as Machine last found it
+}
+
+// A daemon is what Start must know of one.
+type daemon struct {
+	controllers   limits.Controllers
+	podman, local bool
 }
 
 // New finds the daemon as the docker command does. It does not contact it.
@@ -76,7 +83,10 @@ func (e *Engine) Machine(ctx context.Context) (sandbox.Machine, error) {
 	if err != nil {
 		return sandbox.Machine{}, err
 	}
-	e.controllers.Store(&enforced)
+	podman, err := e.isPodman(ctx)
+	if err != nil {
+		return sandbox.Machine{}, err
+	}
 	var host unix.Utsname
 	if err := unix.Uname(&host); err != nil {
 		return sandbox.Machine{}, err
@@ -90,7 +100,11 @@ func (e *Engine) Machine(ctx context.Context) (sandbox.Machine, error) {
 	ownKernel := !sandbox.SharesKernel(info.DefaultRuntime)
 	// A rootless daemon can open only what its user can.
 	shutOut := !vm && rootless && !sandbox.MayUseFUSE(os.Geteuid())
-	return sandbox.Machine{Arch: arch, VM: vm || ownKernel, OwnKernel: ownKernel, NoFUSE: ownKernel || shutOut, Remote: e.remote(), Gaps: enforced.Gaps()}, nil
+	e.daemon.Store(&daemon{controllers: enforced, podman: podman, local: !vm && !e.remote()})
+	return sandbox.Machine{
+		Arch: arch, VM: vm || ownKernel, OwnKernel: ownKernel, NoFUSE: ownKernel || shutOut, Remote: e.remote(),
+		SELinux: slices.Contains(info.SecurityOptions, "name=selinux"), Gaps: enforced.Gaps(),
+	}, nil
 }
 
 func filtersSyscalls(option string) bool {
@@ -161,13 +175,15 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]sandbox.
 	var found []sandbox.Resource
 	for _, c := range containers {
 		if len(c.Names) > 0 { // one that is being removed has lost its name
-			found = append(found, sandbox.Resource{Name: strings.TrimPrefix(c.Names[0], "/"), Running: c.State == container.StateRunning, Labels: c.Labels})
+			running := c.State == container.StateRunning || c.State == container.StatePaused
+			found = append(found, sandbox.Resource{Name: strings.TrimPrefix(c.Names[0], "/"), Running: running, Labels: c.Labels})
 		}
 	}
 	for _, v := range volumes.Volumes {
 		found = append(found, sandbox.Resource{Name: v.Name, Volume: true, Labels: v.Labels})
 	}
-	return found, nil
+	// What is listed here gets removed, so the daemon's word is not enough: a filter's labels may be taken as alternatives.
+	return slices.DeleteFunc(found, func(r sandbox.Resource) bool { return !sandbox.HasLabels(r.Labels, labels) }), nil
 }
 
 // Remove deletes a container or a volume.

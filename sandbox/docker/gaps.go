@@ -4,12 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/system"
-	"github.com/docker/docker/client"
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -23,16 +21,12 @@ func (e *Engine) rootless(ctx context.Context, info system.Info) (bool, error) {
 		return true, nil
 	}
 	var socket unix.Stat_t
-	if e.remote() || unix.Stat(strings.TrimPrefix(e.host, "unix://"), &socket) == nil && socket.Uid == 0 {
+	if !e.remote() && unix.Stat(strings.TrimPrefix(e.host, "unix://"), &socket) == nil && socket.Uid == 0 {
 		return false, nil
 	}
-	ask, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+client.DummyHost+"/info", nil)
+	answer, err := e.get(ctx, "/info")
 	if err != nil {
 		return false, err
-	}
-	answer, err := e.api.HTTPClient().Do(ask)
-	if err != nil {
-		return false, e.explain(err)
 	}
 	defer answer.Body.Close()
 	var podman struct{ Rootless bool }
@@ -59,14 +53,14 @@ func controllers(info system.Info, rootless bool) (limits.Controllers, error) {
 
 // fitLimits returns the container's spec with the limits that the daemon can enforce.
 func (e *Engine) fitLimits(ctx context.Context, c sandbox.Container) (*specs.Spec, error) {
-	if e.controllers.Load() == nil {
+	if e.daemon.Load() == nil {
 		if _, err := e.Machine(ctx); err != nil {
 			return nil, err
 		}
 	}
 	spec, err := c.CloneSpec()
 	if err == nil {
-		e.controllers.Load().Fit(spec)
+		e.daemon.Load().controllers.Fit(spec)
 	}
 	return spec, err
 }

@@ -65,7 +65,10 @@ func (e *Engine) pull(ctx context.Context, ref string, login images.Login, progr
 // follow reads the daemon's account of a pull or an import to its end, and reports on it every two seconds.
 // The layers are summed into plain lines, which suit a log as well as a terminal.
 func follow(events io.Reader, progress io.Writer) error {
-	type count struct{ Current, Total int64 }
+	type count struct {
+		Current int64
+		Units   string // "" for bytes; a daemon with containerd's image store counts an extraction in seconds
+	}
 	stages := map[string]map[string]count{"Downloading": {}, "Extracting": {}}
 	reported := time.Now()
 	for decoder := json.NewDecoder(events); ; {
@@ -92,7 +95,11 @@ func follow(events io.Reader, progress io.Writer) error {
 			for _, layer := range layers {
 				done += layer.Current
 			}
-			fmt.Fprintf(progress, "pier: %s, %s so far\n", strings.ToLower(event.Status), units.HumanSize(float64(done)))
+			line := "pier: " + strings.ToLower(event.Status)
+			if event.ProgressDetail.Units == "" {
+				line += ", " + units.HumanSize(float64(done)) + " so far"
+			}
+			fmt.Fprintln(progress, line)
 			reported = time.Now()
 		}
 	}

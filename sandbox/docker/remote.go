@@ -60,11 +60,13 @@ func (e *Engine) upload(ctx context.Context, c sandbox.Container, sources []stri
 	if err != nil {
 		return "", err
 	}
-	porter, err := e.api.ContainerCreate(ctx,
-		&container.Config{Image: image, Labels: c.Labels, Entrypoint: []string{"/none"}, NetworkDisabled: true},
-		&container.HostConfig{NetworkMode: "none", UsernsMode: "host", Mounts: []mount.Mount{
-			{Type: mount.TypeVolume, Source: name, Target: "/files", VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: c.Labels}},
-		}}, nil, nil, name)
+	host := &container.HostConfig{NetworkMode: "none", UsernsMode: "host", Mounts: []mount.Mount{
+		{Type: mount.TypeVolume, Source: name, Target: "/files", VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: c.Labels}},
+	}}
+	if err := e.makeVolumes(ctx, c, host); err != nil {
+		return "", err
+	}
+	porter, err := e.api.ContainerCreate(ctx, &container.Config{Image: image, Labels: c.Labels, Entrypoint: []string{"/none"}, NetworkDisabled: true}, host, nil, nil, name)
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"pier/internal/rmtree"
+	"pier/sandbox"
 )
 
 // A shelf is a folder of containers or of volumes. Each is a folder that has its record for as long as it has its name.
@@ -76,7 +77,6 @@ func (s shelf) list(labels map[string]string) (map[string]record, error) {
 		return nil, err
 	}
 	found := map[string]record{}
-next:
 	for _, name := range names {
 		if strings.HasPrefix(name.Name(), ".") {
 			continue
@@ -87,12 +87,9 @@ next:
 		} else if err != nil {
 			return nil, err
 		}
-		for key, value := range labels {
-			if entry.Labels[key] != value {
-				continue next
-			}
+		if sandbox.HasLabels(entry.Labels, labels) {
+			found[name.Name()] = entry
 		}
-		found[name.Name()] = entry
 	}
 	return found, nil
 }

@@ -82,12 +82,7 @@ func (e *Engine) State(ctx context.Context, name string) (sandbox.State, error) 
 func (e *Engine) List(ctx context.Context, labels map[string]string) (found []sandbox.Resource, err error) {
 	wanted := func(meta metav1.ObjectMeta) (note, bool) {
 		n := noteOn(meta)
-		for key, value := range labels {
-			if n.Labels[key] != value {
-				return n, false
-			}
-		}
-		return n, meta.DeletionTimestamp == nil && meta.Name == e.object(n.Name)
+		return n, sandbox.HasLabels(n.Labels, labels) && meta.DeletionTimestamp == nil && meta.Name == e.object(n.Name)
 	}
 	ownJobs, err := list[job](ctx, e.cluster, jobs(), e.ownObjects())
 	if err != nil {
