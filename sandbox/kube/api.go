@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,14 +42,19 @@ func quiet(ctx context.Context) context.Context { return klog.NewContext(ctx, kl
 // outage is how long a request waits for an API server that has answered before.
 const outage = time.Minute
 
-// do repeats a request that got no answer. All of pier's can be made twice.
+// do repeats a request that got no answer, or that the server was too busy for. All of pier's can be made twice.
 func (c *cluster) do(ctx context.Context, request *rest.Request) ([]byte, error) {
-	for retry := newPoll(); ; {
+	for retry, first := newPoll(), true; ; first = false {
 		result := request.Timeout(outage / 2).Do(quiet(ctx))
 		body, _ := result.Raw()
 		err := result.Error()
 		status, refused := errors.AsType[*apierrors.StatusError](err)
-		if err == nil || refused && status.ErrStatus.Code < http.StatusInternalServerError {
+		switch {
+		case apierrors.IsUnauthorized(err) && first && c.config.ExecProvider != nil:
+			continue // client-go has had the login program replace the token, but leaves the request to its caller
+		case apierrors.IsTooManyRequests(err):
+			c.answered.Store(true)
+		case err == nil || refused && status.ErrStatus.Code < http.StatusInternalServerError:
 			c.answered.Store(true)
 			return body, c.explain(err)
 		}
@@ -91,18 +97,21 @@ func list[T any](ctx context.Context, c *cluster, k kind, s selector) ([]T, erro
 
 // ensure creates an object, or returns the one that has its name.
 func ensure[T any](ctx context.Context, c *cluster, k kind, name string, object T) (T, error) {
-	for {
+	for retry := newPoll(); ; {
 		body, err := json.Marshal(object)
 		if err == nil {
 			body, err = c.do(ctx, c.request(http.MethodPost, k).Body(body))
 		}
-		if apierrors.IsConflict(err) {
-			continue // with another's update of the quota
-		} else if !apierrors.IsAlreadyExists(err) {
+		// A conflict is with another's update of the quota.
+		if apierrors.IsAlreadyExists(err) {
+			if found, err := get[T](ctx, c, k, name); !apierrors.IsNotFound(err) {
+				return found, err
+			}
+		} else if !apierrors.IsConflict(err) {
 			return decode[T](body, err)
 		}
-		if found, err := get[T](ctx, c, k, name); !apierrors.IsNotFound(err) {
-			return found, err
+		if retry.elapsed() > outage || retry.wait(ctx) != nil {
+			return object, cmp.Or(ctx.Err(), err)
 		}
 	}
 }

@@ -155,7 +155,7 @@ func (e *Engine) obstacle(ctx context.Context, j job, pod *corev1.Pod) (string, 
 	if len(found) == 0 {
 		return "", err
 	}
-	last := slices.MaxFunc(found, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	last := slices.MaxFunc(found, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
 	said := plain.Line(last.Message)
 	if _, reason, forbidden := strings.Cut(said, " is forbidden: "); forbidden {
 		said = reason // what is before it names a new pod at each try
@@ -164,6 +164,14 @@ func (e *Engine) obstacle(ctx context.Context, j job, pod *corev1.Pod) (string, 
 		return "", errors.New("the cluster refuses the pod: " + said)
 	}
 	return said, nil
+}
+
+// lastSeen allows for the newer kind of event, such as the scheduler's, which has no LastTimestamp.
+func lastSeen(event corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
 }
 
 func overQuota(message string) bool { return strings.Contains(message, "exceeded quota") }

@@ -43,7 +43,8 @@ func (e *Engine) Start(ctx context.Context, c sandbox.Container) error {
 	wanted := newJob(e.meta(c, note{Name: c.Name, Volumes: p.passing}), p.spec, startWithin)
 	for tries := 1; ; tries++ {
 		err := e.start(ctx, wanted, c.Guest(), p.sources)
-		if !passing(err) || tries == 3 {
+		// The scout has had the image, so a failed pull may be only the kubelet's limit on pulls a second.
+		if !passing(err) && !errors.Is(err, errNoImage) || tries == 3 {
 			return err
 		}
 		if err := e.Remove(ctx, sandbox.Resource{Name: c.Name}); err != nil {
