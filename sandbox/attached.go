@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/moby/sys/atomicwriter"
-	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"pier/sandbox/wire"
 )
@@ -25,10 +24,7 @@ func attachedFiles(in instance, limits Limits) option {
 	if !in.Remote {
 		return bind(in.attachedDir(), AttachedDir, "bind", "ro")
 	}
-	return func(s *specs.Spec) {
-		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", limits.Memory/8)}
-		s.Mounts = append(s.Mounts, specs.Mount{Destination: AttachedDir, Type: "tmpfs", Source: "tmpfs", Options: options})
-	}
+	return tmpfs(AttachedDir, "nosuid", "nodev", "mode=1777", fmt.Sprint("size=", limits.Memory/8))
 }
 
 func makeReadableDir(dir string) error {

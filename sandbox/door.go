@@ -36,7 +36,7 @@ func runSolo(s *specs.Spec, d door, machine Machine, settings control.Solo) {
 		if machine.OneUser {
 			options = append(options, fmt.Sprint("uid=", control.UID))
 		}
-		s.Mounts = append(s.Mounts, specs.Mount{Destination: control.SoloDir, Type: "tmpfs", Source: "tmpfs", Options: options})
+		tmpfs(control.SoloDir, options...)(s)
 	} else {
 		bind(d.porch(), control.SoloDir, "bind")(s)
 	}

@@ -18,7 +18,7 @@ const ManualDir = guestMount + "/docs"
 func installManual(guestDir string) error {
 	dir := filepath.Join(guestDir, path.Base(ManualDir))
 	pages, err := fs.Glob(docs.Pages, "*")
-	if err := errors.Join(err, os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	if err := errors.Join(err, makeReadableDir(dir)); err != nil {
 		return err
 	}
 	for _, name := range pages {

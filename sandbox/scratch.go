@@ -63,8 +63,5 @@ func scratchSpec(p *Prepared, guestDir, etcDir string) *specs.Spec {
 }
 
 func inMemory(at string, size int64) option {
-	return func(s *specs.Spec) {
-		options := []string{"exec", "nosuid", "nodev", "mode=1777", fmt.Sprint("size=", size)}
-		s.Mounts = append(s.Mounts, specs.Mount{Destination: at, Type: "tmpfs", Source: "tmpfs", Options: options})
-	}
+	return tmpfs(at, "exec", "nosuid", "nodev", "mode=1777", fmt.Sprint("size=", size))
 }

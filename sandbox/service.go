@@ -27,6 +27,8 @@ import (
 const (
 	servicePrefix = "service-"
 	dataPrefix    = "data-"
+
+	maxServicePorts = 100
 )
 
 // A Service is one run's connection to a container beside the sandbox. The two share no namespace:
@@ -63,9 +65,14 @@ func (p *Prepared) service(ctx context.Context, a aside, config policy.Service) 
 	if len(program.Argv) == 0 || len(program.Ports) == 0 {
 		return nil, fmt.Errorf("the image %s does not say what to run or on which ports; give the service a command and ports", config.Image)
 	}
+	if len(program.Ports) > maxServicePorts {
+		return nil, fmt.Errorf("it has more than %d ports; list those that you need in its `ports`", maxServicePorts)
+	}
 	limits := p.config.Limits
 	program.Idle, limits.Idle = limits.Idle, 0
-	name := p.project.name(a.role + "-" + shortHash(image.ID, p.guestVersion, p.config.Runtime, limits, config))
+	// containerd takes names of up to 76 characters, with no two hyphens together.
+	words := strings.FieldsFunc(a.role[:min(len(a.role), 32)], func(r rune) bool { return r == '-' || r == '_' })
+	name := p.project.name(strings.Join(append(words, shortHash(a.role, image.ID, p.guestVersion, p.config.Runtime, limits, config)), "-"))
 
 	unlock, err := a.lock(ctx, func() {})
 	if err != nil {

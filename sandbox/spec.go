@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
@@ -166,15 +165,9 @@ func lowPorts(s *specs.Spec) {
 // environment takes the image's variables and none of the host's.
 func environment(image []string) option {
 	// With LANG, every program would load twelve locale files as it starts. Only this one differs from C's.
-	defaults := []string{"LC_CTYPE=C.UTF-8", "SHELL=/bin/sh"}
+	defaults := images.Env{"LC_CTYPE=C.UTF-8", "SHELL=/bin/sh"}
 	fixed := []string{"HOME=" + HomeDir, "USER=" + userName, "LOGNAME=" + userName}
-	return func(s *specs.Spec) {
-		for _, entry := range slices.Concat(defaults, image, fixed) {
-			name, _, _ := strings.Cut(entry, "=")
-			s.Process.Env = slices.DeleteFunc(s.Process.Env, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") })
-			s.Process.Env = append(s.Process.Env, entry)
-		}
-	}
+	return func(s *specs.Spec) { s.Process.Env = defaults.With(image...).With(fixed...) }
 }
 
 // etcFiles stand in for the image's, which lack the sandbox's user, and for the engine's, which describe the host's network.
@@ -199,7 +192,7 @@ func generatedFiles(dir string) option {
 func mountPoints(trees []control.Tree) option {
 	return func(s *specs.Spec) {
 		for _, tree := range trees {
-			s.Mounts = append(s.Mounts, specs.Mount{Destination: tree.At, Type: "tmpfs", Source: "tmpfs", Options: []string{"ro", "mode=000", "size=4k"}})
+			tmpfs(tree.At, "ro", "mode=000", "size=4k")(s)
 		}
 	}
 }
@@ -239,6 +232,12 @@ func mayMountFUSE(s *specs.Spec) {
 func bind(source, at string, options ...string) option {
 	return func(s *specs.Spec) {
 		s.Mounts = append(s.Mounts, specs.Mount{Destination: at, Type: "bind", Source: source, Options: options})
+	}
+}
+
+func tmpfs(at string, options ...string) option {
+	return func(s *specs.Spec) {
+		s.Mounts = append(s.Mounts, specs.Mount{Destination: at, Type: "tmpfs", Source: "tmpfs", Options: options})
 	}
 }
 

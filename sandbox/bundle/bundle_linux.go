@@ -29,6 +29,9 @@ func (g Cgroups) Path(container string) string {
 	return "/pier/" + container
 }
 
+// ForgetsKills reports whether a group goes with its last process, and with it the count of those killed for want of memory.
+func (g Cgroups) ForgetsKills() bool { return g.Systemd && slices.Contains(g.Controllers, "memory") }
+
 // Complete returns a copy of the container's spec with all that it leaves to the engine, but for its root.
 // volume returns the folder of a volume, which it makes if need be.
 func Complete(c sandbox.Container, groups Cgroups, volume func(name string) (string, error)) (*specs.Spec, error) {
@@ -63,6 +66,9 @@ func limit(spec *specs.Spec, groups Cgroups) {
 	if len(groups.Controllers) == 0 {
 		spec.Linux.Resources = nil
 		return
+	}
+	if resources.Memory != nil && !cgroup.LimitsSwap() {
+		resources.Memory.Swap = nil
 	}
 	if groups.Systemd {
 		resources.Devices = nil // only root can set these, and only root could make a device

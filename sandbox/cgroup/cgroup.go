@@ -36,6 +36,21 @@ func Controllers(uid int) []string {
 	return slices.DeleteFunc(wanted, func(name string) bool { return !slices.Contains(strings.Fields(string(listed)), name) })
 }
 
+// LimitsSwap is false for a kernel that counts memory and not swap. A runtime fails there if it is given a limit on swap.
+func LimitsSwap() bool { return limitsSwap(Root) }
+
+func limitsSwap(root string) bool {
+	has := func(pattern string) bool {
+		found, _ := filepath.Glob(filepath.Join(root, pattern))
+		return found != nil
+	}
+	if has("memory/memory.limit_in_bytes") {
+		return has("memory/memory.memsw.limit_in_bytes")
+	}
+	// In version 2 the top group has neither file.
+	return has("*/memory.swap.max") || !has("*/memory.max")
+}
+
 // OutOfMemory reports whether the kernel has killed a process of the group for want of memory.
 func OutOfMemory(group string) bool {
 	for _, file := range []string{filepath.Join(Root, group, "memory.events"), filepath.Join(Root, "memory", group, "memory.oom_control")} {

@@ -166,8 +166,10 @@ func (e *Engine) State(ctx context.Context, name string) (sandbox.State, error) 
 		if found.Process.Status != task.Status_STOPPED {
 			return sandbox.State{Running: true}, nil
 		}
-		group := cgroups(0).Path(name) // it is there until the task is deleted; systemd's is not
-		return sandbox.State{ExitCode: int(found.Process.ExitStatus), OutOfMemory: cgroup.OutOfMemory(group)}, nil
+		user, err := e.daemonUser(ctx)
+		groups := cgroups(user)
+		killed := !groups.Systemd && cgroup.OutOfMemory(groups.Path(name)) // the group is there until the task is deleted
+		return sandbox.State{ExitCode: int(found.Process.ExitStatus), OutOfMemory: killed, MaybeOutOfMemory: groups.ForgetsKills()}, err
 	}
 	if _, missing := e.api.ContainerService().Get(ctx, name); errdefs.IsNotFound(missing) {
 		return sandbox.State{}, fmt.Errorf("container %s: %w", name, fs.ErrNotExist)

@@ -121,7 +121,7 @@ func (e *Engine) State(ctx context.Context, name string) (sandbox.State, error) 
 	} else if _, err := e.containers.get(name); err != nil {
 		return sandbox.State{}, err
 	}
-	return sandbox.State{ExitCode: exit.Code, OutOfMemory: exit.OutOfMemory}, nil
+	return sandbox.State{ExitCode: exit.Code, OutOfMemory: exit.OutOfMemory, MaybeOutOfMemory: e.cgroups().ForgetsKills()}, nil
 }
 
 // List returns the containers and volumes that carry all the labels.

@@ -68,7 +68,7 @@ while True:
     with listener.accept()[0] as client: client.sendall(open("/tmp/starts", "rb").read())`
 	want := func(starts string) {
 		t.Helper()
-		service, err := prepared.Service(t.Context(), "counter", policy.Service{
+		service, err := prepared.Service(t.Context(), "counter--with-a-name-of-nearly-the-longest-that-a-policy-takes", policy.Service{
 			Image: s.Image, Ports: []int{80}, Data: []string{"/tmp"}, Command: []string{"python3", "-c", server},
 		})
 		must(t, err)
