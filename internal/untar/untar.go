@@ -10,7 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 )
+
+// maxDepth bounds the work for one link, which grows with the square of its depth.
+const maxDepth = 128
 
 // Limits bound what an archive may hold.
 type Limits struct {
@@ -31,8 +35,11 @@ func Extract(archive io.Reader, root *os.Root, limits Limits, skip func(name str
 			return nil, err
 		}
 		header.Name = path.Clean(header.Name)
-		if header.Size > left || count > limits.Entries {
+		if header.Size > left || count >= limits.Entries {
 			return nil, fmt.Errorf("it has more than %d GiB or %d files", limits.Bytes>>30, limits.Entries)
+		}
+		if strings.Count(header.Name, "/") >= maxDepth {
+			return nil, fmt.Errorf("it has a file that is more than %d folders deep", maxDepth)
 		}
 		left -= max(header.Size, 0) + int64(len(header.Name)+len(header.Linkname))*64 // names are kept in memory
 		if skip != nil && skip(header.Name) {
