@@ -1,14 +1,10 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"pier/internal/scripted"
-	"pier/sandbox/sandboxtest"
 )
 
 func TestUndoAfterAKill(t *testing.T) {
@@ -94,30 +90,4 @@ func TestTerminalUndo(t *testing.T) {
 	p.press("Enter")
 	accept(offer)
 	restored(1, "one")
-}
-
-// BenchmarkUndo times the whole process, for a change to 10 files of 50,000.
-func BenchmarkUndo(b *testing.B) {
-	w, err := makeWorld("", sandboxtest.Image(b))
-	defer func() { _ = w.remove() }()
-	for i := 0; i < 50_000 && err == nil; i++ {
-		dir := filepath.Join(w.Project, fmt.Sprint("d", i/100))
-		err = errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, fmt.Sprint(i%100)), fmt.Appendf(nil, "%4000d\n", i), 0o644))
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
-	pier := func(args ...string) {
-		if out, err := w.command("pier", args...).CombinedOutput(); err != nil {
-			b.Fatalf("%v: %s", err, out)
-		}
-	}
-	pier("sandbox", "exec", "sh", "-c", "git init -q")
-	pier("sandbox", "exec", "sh", "-c", "for file in d?/7; do echo more >>$file; done")
-	for b.Loop() {
-		pier("undo")
-		b.StopTimer()
-		pier("redo")
-		b.StartTimer()
-	}
 }

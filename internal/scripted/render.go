@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // A stream is the events for one step.
@@ -16,7 +15,13 @@ type stream struct {
 	cutAt   int // the number of events that a cut stream keeps
 }
 
-func render(request Request, step Step, n int) string {
+// Events returns a step's reply on the Responses API, for a server that must not stop to parse a request.
+// Replies in one session need different numbers.
+func Events(step Step, number int) []string {
+	return render(Request{API: Responses, Model: "m"}, step, number)
+}
+
+func render(request Request, step Step, n int) []string {
 	// The length of the history keeps ids apart when a new server continues a session.
 	s := &stream{Step: step, request: request, id: fmt.Sprintf("%d_%d", n, len(request.Messages))}
 	s.Input, s.Output, s.Cut = cmp.Or(s.Input, 100), cmp.Or(s.Output, 10), s.Cut || s.Stall
@@ -36,7 +41,7 @@ func render(request Request, step Step, n int) string {
 	if s.Cut {
 		s.events = s.events[:max(s.cutAt, 1)]
 	}
-	return strings.Join(s.events, "")
+	return s.events
 }
 
 func (s *stream) event(kind string, fields object) {

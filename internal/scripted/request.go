@@ -22,8 +22,6 @@ type Request struct {
 	Header http.Header
 	Body   []byte
 	Time   time.Time
-	// Checked is when the server had parsed the request, which for a long history takes longer than an agent's turn.
-	Checked time.Time
 
 	Model    string
 	System   string

@@ -206,7 +206,6 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	request := Request{Path: r.URL.RequestURI(), Header: r.Header, Body: body, Time: time.Now()}
 	err = request.parse(r.URL.Path)
-	request.Checked = time.Now()
 	step, n := s.next(request, err == nil)
 	for step.Func != nil {
 		step = step.Func(request)
@@ -227,7 +226,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	_, _ = io.WriteString(w, cmp.Or(step.Raw, render(request, step, n)))
+	_, _ = io.WriteString(w, cmp.Or(step.Raw, strings.Join(render(request, step, n), "")))
 	if step.Stall {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
