@@ -13,10 +13,8 @@ import (
 )
 
 func batch(t *trial) {
-	t.batchOf(1, t.size(100))
-	t.batchOf(t.size(20), t.size(100))
-	if t.scale >= 1 {
-		t.batchOf(3, t.size(5000))
+	for _, size := range []struct{ tasks, files int }{{1, 100}, {50, 100}, {1, 5000}, {5, 5000}}[:t.repeats(4)] {
+		t.batchOf(size.tasks, t.size(size.files))
 	}
 }
 
@@ -62,7 +60,6 @@ func (t *trial) batchOf(tasks, files int) {
 	case err = <-ended:
 		close(measured)
 	case <-allFinished:
-		t.time(label+"until the last call", goal{}, time.Since(began))
 		descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", cmd.Process.Pid))
 		t.record(label+"peak memory, MB", goal{}, peakMB(cmd.Process.Pid))
 		t.record(label+"descriptors", goal{}, float64(len(descriptors)))
@@ -75,6 +72,7 @@ func (t *trial) batchOf(tasks, files int) {
 	if err != nil {
 		t.failf("%w: %s", err, tail(output.String()))
 	}
+	t.time(label+"the whole", goal{}, time.Since(began))
 	for i := range tasks {
 		patch, err := os.ReadFile(fmt.Sprintf("%s/out/t%d/changes.patch", p.root, i))
 		if t.check(err); strings.Count(string(patch), "\n+more") != calls {
