@@ -142,6 +142,9 @@ func makeWorld(project, image string) (*world, error) {
 	_, unavailable := engines.Choose(context.Background(), engines.Request{Home: home.Dir(w.PierHome)})
 	err = errors.Join(err, unavailable)
 	w.Env = []string{"HOME=" + w.Home, "PIER_HOME=" + w.PierHome, "OUTSIDE=" + w.Outside, "TMPDIR=" + root + "/tmp", "IMAGE=" + image}
+	if sandboxtest.Racing() {
+		w.Env = append(w.Env, "GORACE=atexit_sleep_ms=0 log_path="+root+"/race")
+	}
 	for _, name := range []string{"PATH", "DOCKER_HOST", "CONTAINERD_ADDRESS", "PIER_TEST_PI"} {
 		w.Env = append(w.Env, name+"="+os.Getenv(name))
 	}
@@ -155,6 +158,11 @@ func (w *world) remove() error {
 	found, err := engines.Reachable(context.Background(), engines.Request{Home: home.Dir(w.PierHome)})
 	for _, engine := range found {
 		err = errors.Join(err, sandboxtest.RemoveAll(engine, home.Dir(w.PierHome)))
+	}
+	races, _ := filepath.Glob(w.root + "/race.*")
+	for _, name := range races {
+		report, unread := os.ReadFile(name)
+		err = errors.Join(err, unread, fmt.Errorf("pier has a data race:\n%s", report))
 	}
 	return errors.Join(err, os.RemoveAll(w.root))
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -130,7 +131,9 @@ func Build(pkg string, env ...string) ([]byte, error) {
 		return os.ReadFile(filepath.Join(built, filepath.Base(pkg)))
 	}
 	var complaints strings.Builder
-	build := exec.Command("go", "run", "-exec", "cat", pkg)
+	// The detector needs cgo, with which the guest could not change the capabilities of all its threads.
+	race := Racing() && !slices.Contains(env, "CGO_ENABLED=0")
+	build := exec.Command("go", "run", fmt.Sprint("-race=", race), "-exec", "cat", pkg)
 	build.Env, build.Stderr = append(os.Environ(), env...), &complaints
 	binary, err := build.Output()
 	if err != nil {
@@ -138,6 +141,9 @@ func Build(pkg string, env ...string) ([]byte, error) {
 	}
 	return binary, nil
 }
+
+// Racing reports whether this is a run of `scripts/test --race`, in which pier takes several times the memory.
+func Racing() bool { return os.Getenv("PIER_TEST_RACE") != "" }
 
 // Eventually waits until a condition holds, for long enough that only a fault can make it fail.
 func Eventually(t testing.TB, what string, holds func() bool) {
