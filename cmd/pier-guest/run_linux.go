@@ -8,6 +8,7 @@ import (
 	"path"
 	"runtime"
 
+	"pier/internal/slack"
 	"pier/sandbox/embedded/supervisor"
 	"pier/sandbox/guest"
 	"pier/sandbox/keeper"
@@ -33,6 +34,7 @@ func run(args []string) error {
 		}
 		// The filter answers under one lock, and a second thread would only be woken to find nothing to do.
 		runtime.GOMAXPROCS(1)
+		slack.Loosen()
 		return keeper.Run(settings)
 	case len(args) > 0 && args[0] == "supervise":
 		return supervisor.Run(len(args) > 1)

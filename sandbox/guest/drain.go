@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/slack"
 )
 
 const (
@@ -122,6 +124,7 @@ func (d *drain) readFlood() {
 	}
 	d.source.Close()
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxBacklog) // a smaller pipe is only slower
+	defer slack.Tighten()()
 
 	for naps := 0; naps < maxIdleNaps && !d.finishing(); {
 		n, err := d.readWaiting(fd)

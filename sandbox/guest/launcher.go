@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/slack"
 )
 
 // A launcher starts, reaps and ends processes.
@@ -81,8 +84,9 @@ func (l *launcher) fork(run runID, p program, attr *syscall.ProcAttr) (*process,
 	l.calls++
 	started := &process{mark: newMark(run, l.calls), exited: make(chan struct{})}
 
-	// The child inherits both settings. Giving them to it afterwards would miss its own children.
+	// The child inherits these settings. Giving them to it afterwards would miss its own children.
 	defer started.mark.wear()()
+	defer slack.Tighten()()
 	if l.oomScore != nil {
 		// When memory runs out, the kernel should pick any of a call's processes before the guest.
 		_, _ = l.oomScore.WriteString("1000")
@@ -112,6 +116,7 @@ func (l *launcher) reapForever() {
 
 // reap waits for one child, and reports whether there was one.
 func (l *launcher) reap(pid int) bool {
+	runtime.Gosched() // whoever can run goes first, as the wait keeps the only processor for a while
 	var status unix.WaitStatus
 	pid, err := retry(func() (int, error) { return unix.Wait4(pid, &status, unix.WALL, nil) })
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/slack"
 )
 
 const (
@@ -25,6 +27,7 @@ func shield() {
 		panic(err)
 	}
 	runtime.GOMAXPROCS(maxParallelism)
+	slack.Loosen()
 	ignoreSignals()
 	reserveThreads(spareThreads)
 	go reserveDescriptors()
@@ -56,8 +59,11 @@ func ignoreSignals() {
 	noOp.handler = reflect.ValueOf(doNothing).Pointer()
 	for signal := unix.Signal(1); signal <= lastSignal; signal++ {
 		switch signal {
-		case unix.SIGURG, 33, unix.SIGCHLD:
-			// The runtime needs the first two, and ignoring the third would discard exit codes.
+		case unix.SIGURG, 33:
+			// The runtime needs these.
+		case unix.SIGCHLD:
+			// Ignoring it would discard exit codes, and handling it wakes a thread for nothing.
+			setSigaction(signal, &sigaction{}, nil)
 		case unix.SIGCONT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU:
 			// The runtime leaves these alone, and the kernel does not stop PID 1 for them.
 		case 32, 34:

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package slack
+
+// Loosen does nothing: only Linux has the setting.
+func Loosen() {}
