@@ -223,7 +223,7 @@ func (b *berth) begin(ctx context.Context, notes *Notes) (stay, error) {
 			return stay{}, err
 		}
 		// A start or a question can take minutes, so the policy is read last.
-		p, err := b.runner.policies.fresh()
+		p, err := b.runner.policies.again()
 		if err != nil {
 			return stay{}, brokenPolicy(err)
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"pier/policy"
 )
@@ -18,6 +19,7 @@ type policies struct {
 	enforced atomic.Pointer[rules]
 	first    *policy.Policy
 	adjusted adjustments
+	checked  time.Time // when the files last proved to be as loaded
 }
 
 // rules is one version of the policy.
@@ -70,7 +72,21 @@ func (p *policies) fresh() (_ *rules, err error) {
 	if p.current().Stale() {
 		err = p.load(p.sources)
 	}
+	if p.checked = time.Now(); err != nil {
+		p.checked = time.Time{}
+	}
 	return p.loaded.Load(), err
+}
+
+// again is fresh for a call that has had it once. It looks at the files only if the call may have waited since.
+func (p *policies) again() (*rules, error) {
+	p.mu.Lock()
+	waited := time.Since(p.checked) > time.Millisecond
+	p.mu.Unlock()
+	if waited {
+		return p.fresh()
+	}
+	return p.loaded.Load(), nil
 }
 
 // follow has the proxy take in changed files without waiting for a call. A run may make none for hours, and its

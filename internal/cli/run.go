@@ -14,7 +14,6 @@ import (
 	"pier/agent"
 	"pier/agent/config"
 	"pier/agent/mode"
-	"pier/internal/slack"
 	"pier/runner/approve/terminal"
 )
 
@@ -164,9 +163,6 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 	if os.Getenv("GOMAXPROCS") == "" {
 		// A run does one thing at a time. With more processors, a tenth of each turn goes to waking idle threads.
 		runtime.GOMAXPROCS(1)
-		if os.Getenv("NOSLACK") == "" {
-			slack.Loosen()
-		}
 	}
 	c := f.config(ctx, app)
 	var rpc *mode.RPC
@@ -183,6 +179,7 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 		return withExit(exitUsage, err)
 	}
 	defer func() { err = f.conclude(ctx, app, s, err) }()
+	loosenOnceStarted(s)
 	if rpc != nil {
 		return rpc.Serve(ctx, s)
 	}

@@ -64,17 +64,17 @@ func (s *Server) startCaptured(r *run, request wire.Exec) (*process, *os.File, e
 	if err != nil {
 		return nil, nil, err
 	}
-	null, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("open "+os.DevNull, err)
+	if s.null == nil {
+		if s.null, err = os.Open(os.DevNull); err != nil {
+			return nil, nil, err
+		}
 	}
-	defer unix.Close(null)
 	source, sink, err := pipe(readEnd)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer unix.Close(sink)
-	p, err := s.launcher.start(r.id, program, [3]int{null, sink, sink}, false)
+	p, err := s.launcher.start(r.id, program, [3]int{int(s.null.Fd()), sink, sink}, false)
 	if err != nil {
 		source.Close()
 		return nil, nil, err

@@ -23,6 +23,7 @@ type Server struct {
 	logs      logStore
 	fileSlots chan struct{}
 	starting  sync.Mutex
+	null      *os.File   // every captured program's input; starting guards it
 	floodSlot sync.Mutex // held by the one call whose output may keep a thread to itself
 	network   network
 	copied    copyWatch
