@@ -2,6 +2,8 @@
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pier-dev
+# As in a release. With cgo, a turn is slower: see internal/slack.
+export CGO_ENABLED=${CGO_ENABLED:-0}
 
 say() { echo "${0##*/}: $*" >&2; }
 die() { say "$@"; exit 1; }

@@ -96,6 +96,8 @@ func (s Suite) Signals(t *testing.T) {
 		own = "[0-9]{1,3}" // the kubelet's choice, or what a daemon without root passes on
 	}
 	box.Want(t, `timeout 60 sh -c 'until grep -Eqx "`+own+`" /proc/1/oom_score_adj; do :; done'; cat /proc/self/oom_score_adj`, "1000")
+	// The guest's own timers may be late, but not a command's. gVisor has no such file.
+	box.Want(t, `cat /proc/self/timerslack_ns 2>/dev/null || echo 50000`, "50000")
 	if !s.ownKernel() { // gVisor shows them, though a socket cannot be opened that way
 		box.Fails(t, `ls /proc/1/fd/`, "Permission denied")
 	}
