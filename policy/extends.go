@@ -87,7 +87,7 @@ func (m *merger) readBase(origin Rule, b base) (file string, data []byte, err er
 	case origin.Layer == Project:
 		data, err = m.watch(filepath.Join(m.sources.Root, file), func() ([]byte, error) { return readProjectFile(m.sources.Root, file) })
 	case b.sha256 == "":
-		data, err = m.watch(file, func() ([]byte, error) { return readHostFile(file, maxFileSize) })
+		data, err = m.watch(file, func() ([]byte, error) { return readHostFile(file, MaxFileSize) })
 		m.holdInProject(file, origin.RunOnly)
 	case m.sources.Fetch == nil:
 		err = errors.New("nothing can be fetched here")

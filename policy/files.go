@@ -79,5 +79,5 @@ func readProjectFile(project, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readOpen(f, maxFileSize)
+	return readOpen(f, MaxFileSize)
 }

@@ -22,5 +22,6 @@ func (p *Policy) Lift(r Rule) (err error) {
 	lifted := r
 	lifted.Section, lifted.Layer, lifted.RunOnly = r.topSection()+".lifted", User, true
 	p.rules = append(slices.DeleteFunc(p.rules, func(other Rule) bool { return other == r }), lifted)
+	p.findRunOnly()
 	return err
 }

@@ -69,7 +69,7 @@ func load(sources Sources, last []*entry) (*Policy, error) {
 
 // CheckFile reports the first fault in a policy file for the given layer.
 func CheckFile(name string, layer Layer) error {
-	data, err := readHostFile(name, maxFileSize)
+	data, err := readHostFile(name, MaxFileSize)
 	if err != nil {
 		return unreadable(name, err)
 	}
@@ -111,7 +111,7 @@ func (m *merger) hostLayer(origin Rule) []*entry {
 	name, err := filepath.Abs(origin.File)
 	m.fail(err)
 	files := len(m.Files)
-	entries := m.layer(origin, name, func(name string) ([]byte, error) { return readHostFile(name, maxFileSize) })
+	entries := m.layer(origin, name, func(name string) ([]byte, error) { return readHostFile(name, MaxFileSize) })
 	if len(m.Files) > files {
 		m.holdInProject(name, origin.RunOnly)
 	}
@@ -141,7 +141,7 @@ func (m *merger) projectLayer() []*entry {
 	state := "are not approved"
 	if m.sources.Home != "" {
 		file := ApprovalFile(m.sources.Home, m.sources.Root)
-		stored, err := m.watch(file, func() ([]byte, error) { return readHostFile(file, 32*maxFileSize) })
+		stored, err := m.watch(file, func() ([]byte, error) { return readHostFile(file, 32*MaxFileSize) })
 		if err == nil {
 			m.Approved, err = approves(stored, m.Requests)
 			state = "have changed since they were approved"

@@ -83,6 +83,7 @@ func (m *merger) merge(entries []*entry) {
 	m.finishSandbox()
 	m.Commands = newCommands(m.commands)
 	m.indexPaths()
+	m.findRunOnly()
 }
 
 // admits reports whether an entry's layer has the right to it.

@@ -42,7 +42,7 @@ func (m *merger) addGrant(grant preset.Grant, rule Rule, vouched bool) {
 
 func (m *merger) addMirrors(p preset.Preset, rule Rule) {
 	found := p.Mirrors(preset.Settings{Getenv: m.sources.getenv, ReadFile: func(name string) []byte {
-		data, err := readHostFile(name, maxFileSize)
+		data, err := readHostFile(name, MaxFileSize)
 		if err == nil {
 			m.holdInProject(name, rule.RunOnly)
 		}

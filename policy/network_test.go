@@ -147,6 +147,7 @@ func TestPresetsDownloadButDoNotPublish(t *testing.T) {
 	for _, request := range []string{
 		"GET registry.npmjs.org/@a%2fb", "POST registry.npmjs.org/-/npm/v1/security/advisories/bulk", "GET nodejs.org/dist/v1/node.tar.gz",
 		"GET proxy.golang.org/example.com/!a/@v/list", "GET dl.google.com/go/go1.tar.gz", "HEAD files.pythonhosted.org/packages/a.whl",
+		"GET unofficial-builds.nodejs.org/download/release/v20.11.1/node-v20.11.1-headers.tar.gz", "GET patch-diff.githubusercontent.com/raw/a/b/pull/1.diff",
 		"GET static.crates.io/crates/a/1/download", "GET repo.maven.apache.org/maven2/a.pom", "GET index.rubygems.org/versions",
 		"GET de.archive.ubuntu.com/ubuntu/dists/a", "POST github.com/acme/a.git/git-upload-pack",
 	} {

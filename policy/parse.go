@@ -80,8 +80,8 @@ func (p *parser) parse(data []byte) error {
 
 // root returns the top of a file, or nil, and checks its size and version.
 func (p *parser) root(data []byte) *yaml.Node {
-	if len(data) > maxFileSize {
-		p.err = unreadable(p.file, bounded.TooLargeError(maxFileSize))
+	if len(data) > MaxFileSize {
+		p.err = unreadable(p.file, bounded.TooLargeError(MaxFileSize))
 		return nil
 	}
 	p.countText(new(yaml.Node), len(data))

@@ -36,6 +36,7 @@ type Policy struct {
 	Files []string
 
 	rules   []Rule
+	runOnly []Rule // those of rules that are
 	locks   []Rule
 	only    []allowList
 	watched []*watchedFile
@@ -65,6 +66,18 @@ func (p *Policy) Rules() []Rule {
 		}
 	}
 	return rules
+}
+
+// RunOnlyRules lists the rules of this run alone, but for paths.
+func (p *Policy) RunOnlyRules() []Rule { return p.runOnly }
+
+func (p *Policy) findRunOnly() {
+	p.runOnly = nil
+	for _, r := range p.rules {
+		if r.RunOnly {
+			p.runOnly = append(p.runOnly, r)
+		}
+	}
 }
 
 // Locked reports whether the organisation keeps a section, such as "network", to itself.

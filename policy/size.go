@@ -7,9 +7,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on one policy file.
+// MaxFileSize is the most bytes that one policy file can have.
+const MaxFileSize = 1 << 20
+
 const (
-	maxFileSize    = 1 << 20
 	maxValueSize   = 8 << 10 // one string
 	maxPathPattern = 1024
 )

@@ -34,7 +34,7 @@ func (c Case) Load(sources Sources) (*Policy, error) { return load(sources, c.us
 
 // ReadTable reads a table. A fault in it is an [*Error].
 func ReadTable(file string) (t Table, err error) {
-	data, err := readHostFile(file, maxFileSize)
+	data, err := readHostFile(file, MaxFileSize)
 	if err != nil {
 		return t, unreadable(file, err)
 	}
@@ -47,7 +47,7 @@ func ReadTable(file string) (t Table, err error) {
 					t.Organisation = filepath.Join(filepath.Dir(file), t.Organisation)
 				}
 				// To a run, a missing file is no policy.
-				if _, err := readHostFile(t.Organisation, maxFileSize); err != nil {
+				if _, err := readHostFile(t.Organisation, MaxFileSize); err != nil {
 					p.check(n, unreadable(t.Organisation, err))
 				}
 			},

@@ -2,11 +2,9 @@
 package orgpolicy
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 
+	"pier/internal/bounded"
 	"pier/internal/home"
 	"pier/policy"
 )
@@ -30,7 +29,7 @@ func Fetcher(dir home.Dir) func(address, digest string) ([]byte, error) {
 	return func(address, digest string) ([]byte, error) {
 		matches := func(data []byte) bool { return fmt.Sprintf("%x", sha256.Sum256(data)) == digest }
 		kept := dir.Path("policies", digest+".yaml")
-		if data, err := os.ReadFile(kept); err == nil && matches(data) {
+		if data, err := bounded.ReadFile(kept, policy.MaxFileSize); err == nil && matches(data) {
 			return data, nil
 		}
 		data, err := fetch(address)
@@ -42,7 +41,6 @@ func Fetcher(dir home.Dir) func(address, digest string) ([]byte, error) {
 }
 
 func fetch(address string) ([]byte, error) {
-	const tooLarge = 1<<20 + 1
 	response, err := (&http.Client{Timeout: 20 * time.Second}).Get(address)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err
@@ -51,11 +49,5 @@ func fetch(address string) ([]byte, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered with status %d", response.StatusCode)
 	}
-	var data bytes.Buffer
-	if _, err = io.CopyN(&data, response.Body, tooLarge); err == nil {
-		return nil, errors.New("a policy file can be at most 1 MiB")
-	} else if !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	return data.Bytes(), nil
+	return bounded.ReadAll(response.Body, policy.MaxFileSize)
 }

@@ -57,7 +57,9 @@ func All() []Preset {
 	return []Preset{{
 		Name: "@npm", Summary: "npm, Yarn and pnpm packages, and Node.js",
 		Grants: downloads("registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com npm.jsr.io",
-			download("nodejs.org", "/dist/**", "/download/**"), npmAudit("registry.npmjs.org", ""), npmAudit("registry.yarnpkg.com", "")),
+			download("nodejs.org", "/dist/**", "/download/**"),
+			download("unofficial-builds.nodejs.org", "/download/**"), // node-gyp's headers on Alpine
+			npmAudit("registry.npmjs.org", ""), npmAudit("registry.yarnpkg.com", "")),
 		Markers: strings.Fields("package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock bun.lockb package.json"),
 		mirrors: npmMirrors,
 	}, {
@@ -99,7 +101,7 @@ func All() []Preset {
 	}, {
 		Name: "@github", Summary: "clones, archives, releases and API reads from GitHub",
 		Grants: downloads("github.com api.github.com codeload.github.com raw.githubusercontent.com gist.githubusercontent.com"+
-			" objects.githubusercontent.com release-assets.githubusercontent.com media.githubusercontent.com",
+			" objects.githubusercontent.com release-assets.githubusercontent.com media.githubusercontent.com patch-diff.githubusercontent.com",
 			query("github.com", "/*/*/git-upload-pack")),
 		Markers: []string{".gitmodules"},
 	}, {

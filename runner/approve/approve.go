@@ -6,6 +6,7 @@ package approve
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // An Asker puts a question to the user. It returns [ErrNobody] at once when there is no one to answer,
@@ -120,12 +121,7 @@ func (q Question) Choices() []Choice {
 
 // Offers reports whether scope is among the question's choices.
 func (q Question) Offers(scope Scope) bool {
-	for _, choice := range q.Choices() {
-		if choice.Scope == scope {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(q.Choices(), func(choice Choice) bool { return choice.Scope == scope })
 }
 
 // TakesReason reports whether a model is waiting to hear why the answer was no.

@@ -31,14 +31,8 @@ type Remembered struct {
 
 // Read returns what is remembered. A missing or emptied file remembers nothing.
 func (m Memory) Read() (Remembered, error) {
-	data, err := os.ReadFile(string(m))
-	if errors.Is(err, fs.ErrNotExist) {
-		return Remembered{Version: memoryVersion}, nil
-	} else if err != nil {
-		return Remembered{}, err
-	}
 	r := Remembered{Version: memoryVersion}
-	if err := jsonc.Unmarshal(string(m), data, &r); err != nil {
+	if err := jsonc.ReadFile(string(m), &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Remembered{}, fmt.Errorf("%w (fix the file, or delete it to be asked again)", err)
 	}
 	if r.Version != memoryVersion {

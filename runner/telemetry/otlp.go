@@ -15,8 +15,8 @@ import (
 type signal struct {
 	name     string // in its URL
 	rejected string // the count in a partial success
-	// encode returns the request for some entries, and how many items it has.
-	encode func([]Entry) (request any, count int)
+	// encode returns the request for some entries, or nil if none is of this kind.
+	encode func([]Entry) *export
 }
 
 func signals() [2]signal {
@@ -76,15 +76,41 @@ type logRecord struct {
 	Body      value  `json:"body"`
 }
 
-type object = map[string]any
+// An export is the body of a request. At each level, only the field for its signal is set.
+type export struct {
+	Logs  []resourceItems `json:"resourceLogs,omitempty"`
+	Spans []resourceItems `json:"resourceSpans,omitempty"`
+}
 
-// envelope wraps the items of one queue, which all have one origin. The kind is "Logs" or "Spans".
-func envelope(from origin, kind, key string, items any) object {
-	resource := present(text("service.name", "pier"), text("host.name", from.Host), number("process.user.id", from.User), text("pier.project", from.Project))
-	return object{"resource" + kind: []object{{
-		"resource":     object{"attributes": resource},
-		"scope" + kind: []object{{"scope": object{"name": "pier"}, key: items}},
-	}}}
+type resourceItems struct {
+	Resource struct {
+		Attributes []attribute `json:"attributes"`
+	} `json:"resource"`
+	Logs  []scopeItems `json:"scopeLogs,omitempty"`
+	Spans []scopeItems `json:"scopeSpans,omitempty"`
+}
+
+type scopeItems struct {
+	Scope struct {
+		Name string `json:"name"`
+	} `json:"scope"`
+	Logs  []logRecord `json:"logRecords,omitempty"`
+	Spans []span      `json:"spans,omitempty"`
+}
+
+// envelope wraps the items of one queue, which all have one origin.
+func envelope(from origin, items scopeItems) *export {
+	var r resourceItems
+	r.Resource.Attributes = present(text("service.name", "pier"), text("host.name", from.Host), number("process.user.id", from.User), text("pier.project", from.Project))
+	switch items.Scope.Name = "pier"; {
+	case len(items.Logs) > 0:
+		r.Logs = []scopeItems{items}
+		return &export{Logs: []resourceItems{r}}
+	case len(items.Spans) > 0:
+		r.Spans = []scopeItems{items}
+		return &export{Spans: []resourceItems{r}}
+	}
+	return nil
 }
 
 // spanID follows from the entry, as the trace's does, so that what is sent twice can be told to be the same.
@@ -125,7 +151,7 @@ func (e Entry) item() item {
 	return item{fmt.Sprintf("%.16x", sha256.Sum256([]byte(r.Run))), spanID(r.Run, name), present(attributes...)}
 }
 
-func encodeLogs(entries []Entry) (any, int) {
+func encodeLogs(entries []Entry) *export {
 	var records []logRecord
 	for _, e := range entries {
 		if e.isRun() || e.Model != nil {
@@ -137,10 +163,10 @@ func encodeLogs(entries []Entry) (any, int) {
 		}
 		records = append(records, record)
 	}
-	return envelope(entries[0].Origin, "Logs", "logRecords", records), len(records)
+	return envelope(entries[0].Origin, scopeItems{Logs: records})
 }
 
-func encodeTraces(entries []Entry) (any, int) {
+func encodeTraces(entries []Entry) *export {
 	var spans []span
 	for _, e := range entries {
 		r := e.Record
@@ -159,5 +185,5 @@ func encodeTraces(entries []Entry) (any, int) {
 		}
 		spans = append(spans, s)
 	}
-	return envelope(entries[0].Origin, "Spans", "spans", spans), len(spans)
+	return envelope(entries[0].Origin, scopeItems{Spans: spans})
 }

@@ -20,6 +20,8 @@ const (
 	queueSuffix, cursorSuffix, rejectedSuffix = ".jsonl", ".sent", ".rejected"
 	// batchSize is where a request stops taking lines, far below what collectors accept.
 	batchSize = 512 << 10
+	// maxLine is far above any record.
+	maxLine = 16 << 20
 )
 
 // A queue is one run's file of entries. Whoever has it open holds its lock, and is the only one to send from it.
@@ -130,16 +132,16 @@ var errUnreadable = errors.New("has an entry that this pier cannot read, and is 
 
 // read returns a batch from an offset on. A last line with no end is still being written, or was cut off by a kill.
 func (q *queue) read(offset int64) (entries []Entry, size int64, err error) {
-	lines := bufio.NewReader(io.NewSectionReader(q.file, offset, math.MaxInt64-offset))
+	lines := bufio.NewReader(io.NewSectionReader(q.file, offset, min(batchSize+maxLine, math.MaxInt64-offset)))
 	for size < batchSize {
 		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && len(line) <= maxLine {
 			break
-		} else if err != nil {
+		} else if err != nil && !errors.Is(err, io.EOF) {
 			return nil, 0, err
 		}
 		var entry Entry
-		if json.Unmarshal(line, &entry) != nil || entry.Version != version {
+		if err != nil || json.Unmarshal(line, &entry) != nil || entry.Version != version {
 			if size > 0 {
 				break
 			}

@@ -37,8 +37,8 @@ type unavailable struct {
 
 // post returns nil once the entries need not be sent again. Those that the collector rejects are written to a file.
 func (s *sender) post(ctx context.Context, signal signal, entries []Entry, rejected string) error {
-	request, count := signal.encode(entries)
-	if count == 0 {
+	request := signal.encode(entries)
+	if request == nil {
 		return nil
 	}
 	body, err := json.Marshal(request)
@@ -53,8 +53,7 @@ func (s *sender) post(ctx context.Context, signal signal, entries []Entry, rejec
 	said := fmt.Errorf("the collector answered %d for %s: %.200q", status, signal.name, cmp.Or(partial.Get("errorMessage").Str, gjson.GetBytes(reply, "message").Str))
 	switch status {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		seconds, _ := strconv.ParseUint(header.Get("Retry-After"), 10, 16) // without it, the wait doubles
-		return &unavailable{said, time.Duration(seconds) * time.Second}
+		return &unavailable{said, retryAfter(header.Get("Retry-After"))}
 	case http.StatusOK, http.StatusAccepted, http.StatusNoContent:
 		// A sign-in page or a hotel's portal says 200 to anything.
 		if len(reply) > 0 && reply[0] == '<' {
@@ -69,6 +68,16 @@ func (s *sender) post(ctx context.Context, signal signal, entries []Entry, rejec
 	}
 	s.rejection = fmt.Errorf("audit records were rejected, and are kept in %s: %w", rejected, said)
 	return os.WriteFile(rejected, body, 0o600)
+}
+
+// retryAfter reads seconds or a date. With neither it returns zero, and the wait doubles.
+func retryAfter(value string) time.Duration {
+	seconds, _ := strconv.ParseUint(value, 10, 16)
+	wait := time.Duration(seconds) * time.Second
+	if date, err := http.ParseTime(value); err == nil {
+		wait = time.Until(date)
+	}
+	return min(wait, time.Hour) // a clock that is wrong must not stop the records for days
 }
 
 func (s *sender) exchange(ctx context.Context, signal string, body []byte) (status int, header http.Header, reply []byte, err error) {

@@ -3,6 +3,7 @@ package telemetry
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -159,4 +160,27 @@ func TestRunRetriesAndSendsWhatOthersLeft(t *testing.T) {
 	if err := e.Close(); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestRetryAfterIsSecondsOrADate(t *testing.T) {
+	for value, want := range map[string]time.Duration{"": 0, "soon": 0, "5": 5 * time.Second, "99999999": time.Hour, "Fri, 31 Dec 2100 23:59:59 GMT": time.Hour} {
+		if got := retryAfter(value); got != want {
+			t.Errorf("%q: got %v, want %v", value, got, want)
+		}
+	}
+}
+
+func TestAQueueWithAnEndlessLineIsKept(t *testing.T) {
+	dir, c := leftover(t), startCollector(t)
+	file := filepath.Join(folder(dir), "damaged"+queueSuffix)
+	if err := errors.Join(os.WriteFile(file, nil, 0o600), os.Truncate(file, 1<<30)); err != nil {
+		t.Fatal(err)
+	}
+	if err := Flush(t.Context(), dir, c.Collector); !errors.Is(err, errUnreadable) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := os.Stat(file); err != nil {
+		t.Error(err)
+	}
+	c.has(t, 2, 2)
 }
