@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"pier/internal/bounded"
 )
 
 const (
@@ -23,6 +25,7 @@ const (
 	leafLife      = 30 * 24 * time.Hour
 	clockSkew     = 24 * time.Hour // the clock of an engine's VM can lag after the laptop has slept
 	maxLeaves     = 512
+	maxAuthority  = 1 << 20
 )
 
 // An authority signs the certificates that the sandbox sees where the proxy opens TLS.
@@ -36,7 +39,7 @@ type authority struct {
 
 // loadAuthority reads the certificate and key in file, and makes them if there are none.
 func loadAuthority(file string) (*authority, error) {
-	text, err := os.ReadFile(file)
+	text, err := bounded.ReadFile(file, maxAuthority)
 	if errors.Is(err, fs.ErrNotExist) {
 		text, err = createAuthority(file)
 	}
@@ -98,7 +101,7 @@ func createAuthority(file string) ([]byte, error) {
 	}
 	// A link, unlike a rename, fails if another run got there first, and then both use that run's.
 	if err = os.Link(draft.Name(), file); errors.Is(err, fs.ErrExist) {
-		return os.ReadFile(file)
+		return bounded.ReadFile(file, maxAuthority)
 	}
 	return text, err
 }
@@ -107,7 +110,8 @@ func createAuthority(file string) ([]byte, error) {
 func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if leaf := a.leaves[host]; leaf != nil && time.Until(leaf.Leaf.NotAfter) > clockSkew {
+	now := time.Now().Round(0) // by the wall clock, as clients judge: the other stands still while the machine sleeps
+	if leaf := a.leaves[host]; leaf != nil && now.After(leaf.Leaf.NotBefore) && leaf.Leaf.NotAfter.Sub(now) > clockSkew {
 		return leaf, nil
 	}
 	pair, err := a.pair()
@@ -120,7 +124,7 @@ func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"pier sandbox"}},
-		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(leafLife),
+		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(leafLife),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if ip := net.ParseIP(host); ip != nil {

@@ -89,8 +89,8 @@ func untraced() policy.Decision {
 
 // grantedForRun reports whether a rule that holds for this run alone names a host or port.
 func grantedForRun(current *policy.Policy, name string) bool {
-	return slices.ContainsFunc(current.Rules(), func(r policy.Rule) bool {
-		return r.RunOnly && strings.HasPrefix(r.Section, "network.") && r.Section != "network.deny" && strings.Contains(r.Pattern, name)
+	return slices.ContainsFunc(current.RunOnlyRules(), func(r policy.Rule) bool {
+		return strings.HasPrefix(r.Section, "network.") && r.Section != "network.deny" && strings.Contains(r.Pattern, name)
 	})
 }
 

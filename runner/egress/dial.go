@@ -1,25 +1,14 @@
 package egress
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"net/netip"
-	"net/url"
-	"os"
-	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpproxy"
-	"golang.org/x/net/proxy"
 
 	"pier/sandbox/wire"
 )
@@ -39,19 +28,6 @@ func userRoots() *x509.CertPool {
 	}
 	pool.AppendCertsFromPEM(wire.ReadRoots(wire.RootFiles()))
 	return pool
-}
-
-func userProxy() func(*url.URL) (*url.URL, error) {
-	config := httpproxy.FromEnvironment()
-	all := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy"))
-	config.HTTPProxy, config.HTTPSProxy, config.CGI = cmp.Or(config.HTTPProxy, all), cmp.Or(config.HTTPSProxy, all), false
-	return config.ProxyFunc()
-}
-
-// proxyFor returns the user's proxy for a target, or nil.
-func (p *Proxy) proxyFor(scheme string, to target) *url.URL {
-	via, _ := p.userProxy()(&url.URL{Scheme: scheme, Host: to.String()}) // it fails only under CGI
-	return via
 }
 
 // routeOf returns where network.hosts sends a target, or else the target.
@@ -95,13 +71,8 @@ func (p *Proxy) addresses(ctx context.Context, to target, proxied bool) (allowed
 	literal, err := netip.ParseAddr(to.host)
 	found := []netip.Addr{literal}
 	if err != nil {
-		if proxied {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, proxiedLookupTimeout)
-			defer cancel()
-		}
-		if found, err = p.config.Resolver.LookupNetIP(ctx, "ip", to.host); err != nil || len(found) == 0 {
-			if proxied {
+		if found, err = p.lookUp(ctx, to.host, proxied); err != nil || len(found) == 0 {
+			if proxied && !errors.Is(err, errCrowded) {
 				return nil, nil
 			}
 			if failure, ok := errors.AsType[*net.DNSError](err); ok {
@@ -120,6 +91,26 @@ func (p *Proxy) addresses(ctx context.Context, to target, proxied bool) (allowed
 		}
 	}
 	return allowed[:min(len(allowed), maxAddresses)], nil
+}
+
+var errCrowded = errors.New("too many lookups and connections are under way")
+
+// lookUp counts as a socket, which bounds those that wait for their turn.
+func (p *Proxy) lookUp(ctx context.Context, host string, proxied bool) ([]netip.Addr, error) {
+	if !p.bounds.sockets.TryAcquire(1) {
+		return nil, errCrowded
+	}
+	defer p.bounds.sockets.Release(1)
+	if p.bounds.lookups.Acquire(ctx, 1) != nil {
+		return nil, errCrowded
+	}
+	defer p.bounds.lookups.Release(1)
+	if proxied {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, proxiedLookupTimeout)
+		defer cancel()
+	}
+	return p.config.Resolver.LookupNetIP(ctx, "ip", host)
 }
 
 // dialFirst tries the addresses in order, without waiting long for one that does not answer.
@@ -160,64 +151,4 @@ func (p *Proxy) dialFirst(ctx context.Context, addresses []string) (net.Conn, er
 		}
 	}
 	return first.conn, first.err
-}
-
-// dialThrough has the user's proxy connect to a target by name, since that is what such proxies filter on.
-func (p *Proxy) dialThrough(ctx context.Context, via *url.URL, to target) (net.Conn, error) {
-	if strings.HasPrefix(via.Scheme, "socks5") {
-		socks, err := proxy.FromURL(via, forwarder{p.config.Dialer})
-		if err != nil {
-			return nil, err
-		}
-		return socks.(proxy.ContextDialer).DialContext(ctx, "tcp", to.String())
-	}
-	usual := map[string]string{"http": "80", "https": "443"}[via.Scheme]
-	if usual == "" {
-		return nil, fmt.Errorf("%s proxies are not supported", via.Scheme)
-	}
-	raw, err := p.config.Dialer.DialContext(ctx, "tcp", net.JoinHostPort(via.Hostname(), cmp.Or(via.Port(), usual)))
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
-	conn := raw
-	if via.Scheme == "https" {
-		conn = tls.Client(raw, &tls.Config{ServerName: via.Hostname(), RootCAs: p.roots()})
-	}
-	if conn, err = connectThrough(conn, via.User, to); err != nil {
-		raw.Close()
-	}
-	return conn, err
-}
-
-func connectThrough(conn net.Conn, login *url.Userinfo, to target) (net.Conn, error) {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to.String()}, Host: to.String(), Header: http.Header{"User-Agent": {"pier"}}}
-	if login != nil {
-		request.Header.Set("Proxy-Authorization", "Basic "+basicCredentials(login))
-	}
-	if err := request.Write(conn); err != nil {
-		return nil, err
-	}
-	reader := bufio.NewReader(io.LimitReader(conn, maxHeaderBytes))
-	reply, err := http.ReadResponse(reader, request) //nolint:bodyclose // its body is the tunnel
-	if err != nil {
-		return nil, err
-	}
-	if reply.StatusCode/100 != 2 {
-		return nil, fmt.Errorf("it answered %d %s", reply.StatusCode, http.StatusText(reply.StatusCode))
-	}
-	ahead, _ := reader.Peek(reader.Buffered())
-	return &replayConn{conn, ahead}, nil
-}
-
-func basicCredentials(login *url.Userinfo) string {
-	password, _ := login.Password()
-	return base64.StdEncoding.EncodeToString([]byte(login.Username() + ":" + password))
-}
-
-// forwarder is a Dialer in the shape that package proxy wants.
-type forwarder struct{ Dialer }
-
-func (f forwarder) Dial(network, address string) (net.Conn, error) {
-	return f.DialContext(context.Background(), network, address)
 }

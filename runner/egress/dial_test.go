@@ -21,7 +21,7 @@ func companyProxy(r *rig, got *witness) http.HandlerFunc {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 		case request.Method == http.MethodConnect:
 			conn, _, _ := w.(http.Hijacker).Hijack()
-			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
+			fmt.Fprint(conn, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\n")
 			wire.Splice(context.Background(), conn, must(r.DialContext(context.Background(), "tcp", publicAddress+":443")))
 		case request.URL.Path == "/error-page":
 			fmt.Fprint(w, request.Header)
@@ -85,4 +85,13 @@ func TestUsersSOCKSProxy(t *testing.T) {
 	r.wantOK(get(r.plainClient(), "https://a.test"))
 	_, _, dials := r.seen()
 	wantList(t, "dials", dials, "proxy.corp:1080", publicAddress+":443")
+
+	r.tcpAt(publicAddress+":443", func(conn net.Conn) { fmt.Fprintf(conn, "got %s", must(io.ReadAll(conn))) })
+	conn := must(r.dial(t.Context(), target{"a.test", 443}))
+	defer conn.Close()
+	fmt.Fprint(conn, "all")
+	check(wire.CloseWrite(conn))
+	if reply, err := io.ReadAll(conn); string(reply) != "got all" {
+		t.Errorf("after the end of the request: %q, %v", reply, err)
+	}
 }

@@ -3,8 +3,8 @@
 // The container has no network. The guest passes each connection over its stream, and the [Proxy] decides on the
 // normalised name before any lookup, asks the user where policy says to, and dials the address that it checked.
 // TLS passes through unopened once the name in it has been checked, except to hosts with method, path or secret
-// rules. For those the proxy is the other end of the sandbox's TLS, decides on each request, swaps placeholders for
-// secrets and masks the secrets in the reply.
+// rules, and from clients that encrypt the name. For those the proxy is the other end of the sandbox's TLS, decides on
+// each request, swaps placeholders for secrets and masks the secrets in the reply.
 //
 // Nothing that the guest says is trusted further than a program in the sandbox would be.
 package egress
@@ -71,7 +71,7 @@ type Proxy struct {
 	authority func() (*authority, error)
 	roots     func() *x509.CertPool
 	userProxy func() func(*url.URL) (*url.URL, error)
-	requests  chan struct{} // one for each HTTP request in flight
+	bounds    bounds
 	visitors  chan struct{} // one for each connection to a published port
 	logins    chan struct{} // one for each ssh
 
@@ -111,11 +111,12 @@ func New(config Config) *Proxy {
 		authority: sync.OnceValues(func() (*authority, error) { return loadAuthority(config.Home.Path("ca", "v1.pem")) }),
 		roots:     sync.OnceValue(userRoots),
 		userProxy: sync.OnceValue(userProxy),
-		requests:  make(chan struct{}, maxRequests),
+		bounds:    newBounds(),
 		visitors:  make(chan struct{}, maxPublished),
 		logins:    make(chan struct{}, maxSSH),
 		published: map[int][]net.Listener{},
 	}
+	p.config.Dialer = countingDialer{config.Dialer, p.bounds.sockets}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }

@@ -14,23 +14,19 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"pier/policy"
 )
 
-const (
-	maxRequests    = 1024 // in flight, over all connections
-	maxHeaderBytes = 256 << 10
-	idleTimeout    = 90 * time.Second
-)
+const idleTimeout = 90 * time.Second
 
 // A site is where a tunnel's requests go. With the zero value the client is talking to a proxy, and each names its own.
 type site struct {
 	to      target
 	scheme  string
-	dialled net.Conn // a connection to it that nothing has been sent on, or nil
+	dialled net.Conn  // a connection to it that nothing has been sent on, or nil
+	since   time.Time // when that was made
 }
 
 // An exchange is the HTTP on one connection from the sandbox.
@@ -41,67 +37,12 @@ type exchange struct {
 	upstream upstream
 }
 
-// serveHTTP serves the requests on conn until it ends.
-func (c *client) serveHTTP(ctx context.Context, conn net.Conn, at site) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	x := &exchange{client: c, ctx: ctx, site: at}
-	defer x.upstream.close()
-
-	ended := make(chan struct{})
-	var hijacked atomic.Bool
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			defer func() {
-				if hijacked.Load() {
-					close(ended)
-				}
-			}()
-			x.serve(w, r)
-		}),
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				close(ended)
-			}
-			hijacked.Store(state == http.StateHijacked)
-		},
-		BaseContext:    func(net.Listener) context.Context { return ctx },
-		Protocols:      new(http.Protocols),
-		HTTP2:          &http.HTTP2Config{MaxConcurrentStreams: 100},
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: idleTimeout, IdleTimeout: idleTimeout,
-		DisableGeneralOptionsHandler: true,
-		ErrorLog:                     log.New(io.Discard, "", 0),
-	}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(at.scheme == "https")
-	server.Protocols.SetUnencryptedHTTP2(at.scheme == "http")
-	listener := &oneConn{conn: conn, addr: conn.LocalAddr()}
-	_ = server.Serve(listener) // returns as soon as it has the connection
-	if listener.conn == nil {
-		<-ended
-	}
-}
-
-// oneConn is a listener with a single connection to give.
-type oneConn struct {
-	conn net.Conn
-	addr net.Addr
-}
-
-func (l *oneConn) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		return nil, net.ErrClosed
-	}
-	return conn, nil
-}
-
-func (l *oneConn) Close() error   { return nil }
-func (l *oneConn) Addr() net.Addr { return l.addr }
-
 func (x *exchange) serve(w http.ResponseWriter, r *http.Request) {
 	at, err := x.siteOf(r)
 	switch {
 	case err != nil:
+	case len(methodsOf(r)) > 1+len(methodOverrides()):
+		err = x.refuse(at.to, "", policy.Decision{Reason: "the request repeats a header that overrides its method"})
 	case r.Method == http.MethodConnect:
 		err = x.connect(w, at.to)
 	default:
@@ -169,12 +110,10 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request, at site) erro
 			return err
 		}
 	}
-	select {
-	case x.requests <- struct{}{}:
-		defer func() { <-x.requests }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := x.bounds.requests.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer x.bounds.requests.Release(1)
 
 	secrets := x.secretsFor(to)
 	// After a switch of protocol no request can be checked. WebSocket carries none; HTTP/2 would.
@@ -206,6 +145,12 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request, at site) erro
 		BufferPool:    &x.buffers,
 		ErrorLog:      log.New(io.Discard, "", 0),
 	}
+	proxy.ModifyResponse = func(reply *http.Response) error {
+		if reply.ContentLength == 0 {
+			proxy.FlushInterval = 0 // gRPC's errors are a header that itself ends the stream
+		}
+		return nil
+	}
 	proxy.ServeHTTP(w, r.WithContext(ctx))
 	return nil
 }
@@ -213,10 +158,14 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request, at site) erro
 // methodsOf returns a request's method, and any that a header asks the server to take in its place.
 func methodsOf(r *http.Request) []string {
 	methods := []string{r.Method}
-	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
+	for _, name := range methodOverrides() {
 		methods = append(methods, r.Header[name]...)
 	}
 	return methods
+}
+
+func methodOverrides() []string {
+	return []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
@@ -251,6 +200,9 @@ func replyError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Connection", "close") // the rest of the body is of no use
 	}
 	http.Error(w, "pier: "+err.Error(), statusOf(err))
+	if r.ProtoMajor == 2 {
+		_ = http.NewResponseController(w).Flush() // while the sandbox leaves this unread, the request still counts as held
+	}
 }
 
 // writeError is replyError for a connection that no server has.

@@ -20,9 +20,6 @@ import (
 	"pier/policy"
 )
 
-// maxReplay is the largest body that is kept, to be sent again with a renewed secret.
-const maxReplay = 1 << 20
-
 // A loan is a secret that goes out with a request.
 type loan struct {
 	secret
@@ -43,7 +40,8 @@ func (x *exchange) sendWithSecrets(out *http.Request, to target, secrets []secre
 			return nil
 		},
 	}))
-	replayable := len(loans) > 0 && out.ContentLength >= 0 && out.ContentLength <= maxReplay
+	replayable := len(loans) > 0 && out.ContentLength >= 0 && out.ContentLength <= maxReplay &&
+		takeUntil(out.Context(), x.bounds.replays, out.ContentLength)
 	var body []byte
 	if replayable && out.Body != nil {
 		if body, err = io.ReadAll(out.Body); err != nil {

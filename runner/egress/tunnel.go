@@ -121,7 +121,7 @@ func (c *client) tunnel(ctx context.Context, conn *replayConn, to target, reply 
 		explainOverHTTP(conn, err)
 	}
 	if err == nil {
-		c.carry(ctx, conn, site{to: to, scheme: "http", dialled: server}, decision)
+		c.carry(ctx, conn, site{to: to, scheme: "http", dialled: server, since: time.Now()}, decision)
 	}
 }
 
@@ -133,8 +133,8 @@ func (c *client) carry(ctx context.Context, conn *replayConn, at site, decision 
 	case kind == plainHTTP:
 		c.serveHTTP(ctx, conn, at)
 	case kind == overTLS:
-		opened := !greeted && (decision.Limited || len(c.secretsFor(to)) > 0)
-		if hello, err := c.checkHello(conn, to, opened); err == nil && opened {
+		hello, opened, err := c.checkHello(conn, to, !greeted, decision.Limited || len(c.secretsFor(to)) > 0)
+		if err == nil && opened {
 			conn.ahead, at.scheme = append(hello, conn.ahead...), "https"
 			c.openTLS(ctx, conn, at)
 		} else if err == nil {
@@ -227,8 +227,8 @@ func (c *client) openTLS(ctx context.Context, conn net.Conn, at site) {
 	defer cancel()
 	if err := inner.HandshakeContext(limited); err != nil {
 		if ctx.Err() == nil {
-			c.journal.notice(fmt.Sprintf("A program broke off its TLS handshake for %s. pier opens TLS to that host to apply its rules, "+
-				"so the program has to trust the roots in $SSL_CERT_FILE.", at.to))
+			c.journal.notice(fmt.Sprintf("A program broke off its TLS handshake for %s. pier opens TLS to a host with method, path or secret "+
+				"rules, and for a client that may encrypt the server's name, so the program has to trust the roots in $SSL_CERT_FILE.", at.to))
 		}
 		return
 	}

@@ -15,22 +15,14 @@ import (
 // An upstream holds the connections to servers that one connection from the sandbox has led to. They are not shared
 // with others: each was checked for this client alone, and some logins (NTLM) belong to the connection.
 type upstream struct {
-	mu            sync.Mutex
-	plain, secure *http.Transport
-	relay         *http.Transport // for plain HTTP through the user's proxy
-	relayed       target          // the last one whose addresses were checked
-	taken         bool            // the site's ready connection
+	mu      sync.Mutex
+	direct  map[transportKind]*http.Transport
+	relay   *http.Transport // for plain HTTP through the user's proxy
+	relayed target          // the last one whose addresses were checked
+	taken   bool            // the site's ready connection
 }
 
-func (u *upstream) close() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, transport := range []*http.Transport{u.plain, u.secure, u.relay} {
-		if transport != nil {
-			transport.CloseIdleConnections()
-		}
-	}
-}
+type transportKind struct{ secure, http2, wide bool }
 
 // send passes a request to its server.
 func (x *exchange) send(out *http.Request, to target) (*http.Response, error) {
@@ -41,16 +33,17 @@ func (x *exchange) send(out *http.Request, to target) (*http.Response, error) {
 			return x.relay(out, to, via)
 		}
 	}
+	kind := transportKind{secure: out.URL.Scheme == "https", http2: out.ProtoMajor == 2}
+	kind.wide = kind.http2 && takeUntil(out.Context(), x.bounds.wide, 1)
 	u := &x.upstream
 	u.mu.Lock()
-	slot := &u.plain
-	if out.URL.Scheme == "https" {
-		slot = &u.secure
+	if u.direct == nil {
+		u.direct = map[transportKind]*http.Transport{}
 	}
-	if *slot == nil {
-		*slot = x.newTransport(x.dialSite, out.ProtoMajor, slot == &u.secure)
+	if u.direct[kind] == nil {
+		u.direct[kind] = x.newTransport(x.dialSite, kind)
 	}
-	transport := *slot
+	transport := u.direct[kind]
 	u.mu.Unlock()
 	reply, err := transport.RoundTrip(out)
 	if err == nil {
@@ -69,7 +62,7 @@ func (x *exchange) relay(out *http.Request, to target, via *url.URL) (*http.Resp
 		}
 	}
 	if u.relayed = to; u.relay == nil {
-		u.relay = x.newTransport(x.config.Dialer.DialContext, 1, via.Scheme == "https")
+		u.relay = x.newTransport(x.config.Dialer.DialContext, transportKind{secure: via.Scheme == "https"})
 		u.relay.Proxy = http.ProxyURL(via)
 	}
 	// The proxy goes by this name and port, so they have to be the ones that were decided on.
@@ -89,35 +82,52 @@ func (x *exchange) relay(out *http.Request, to target, via *url.URL) (*http.Resp
 }
 
 // newTransport returns a transport that speaks the same version of HTTP as the client, where the server can.
-func (x *exchange) newTransport(dial func(ctx context.Context, network, address string) (net.Conn, error), version int, secure bool) *http.Transport {
+// Its connections end with the client's, busy or not.
+func (x *exchange) newTransport(dial func(ctx context.Context, network, address string) (net.Conn, error), kind transportKind) *http.Transport {
 	transport := &http.Transport{
-		DialContext: dial, Protocols: new(http.Protocols), DisableCompression: true,
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(x.ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			stop := context.AfterFunc(x.ctx, func() { conn.Close() })
+			return &socket{conn, func() { stop() }}, nil
+		},
+		Protocols: new(http.Protocols), DisableCompression: true, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: narrowWindow},
 		TLSHandshakeTimeout: dialTimeout, ExpectContinueTimeout: time.Second, IdleConnTimeout: idleTimeout,
 		MaxIdleConns: 16, MaxIdleConnsPerHost: 16, MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}
-	if secure { // the roots take long to load
+	if kind.wide {
+		transport.HTTP2.MaxReceiveBufferPerStream = wideWindow
+	}
+	if kind.secure { // the roots take long to load
 		transport.TLSClientConfig = &tls.Config{RootCAs: x.roots()}
 	}
-	cleartext2 := version == 2 && !secure
+	cleartext2 := kind.http2 && !kind.secure
 	transport.Protocols.SetHTTP1(!cleartext2)
-	transport.Protocols.SetHTTP2(version == 2)
+	transport.Protocols.SetHTTP2(kind.http2)
 	transport.Protocols.SetUnencryptedHTTP2(cleartext2)
 	return transport
 }
 
-func (x *exchange) dialSite(_ context.Context, _, address string) (net.Conn, error) {
+// readyLife is how long a server can be relied on to keep a silent connection. Browsers connect long before they ask.
+const readyLife = 2 * time.Second
+
+func (x *exchange) dialSite(ctx context.Context, _, address string) (net.Conn, error) {
 	u := &x.upstream
 	u.mu.Lock()
 	ready := x.site.dialled != nil && !u.taken
 	u.taken = true
 	u.mu.Unlock()
-	if ready {
+	if ready && time.Since(x.site.since) < readyLife {
 		return x.site.dialled, nil
+	} else if ready {
+		x.site.dialled.Close()
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
 	number, _ := strconv.Atoi(port) // forward wrote it
-	return x.dial(x.ctx, target{host, number})
+	return x.dial(ctx, target{host, number})
 }

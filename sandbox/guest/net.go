@@ -124,6 +124,9 @@ func (n *network) apply(r *netRun, setup wire.NetSetup, roots []byte) (wire.NetS
 			return wire.NetState{}, err
 		}
 		n.roots[dir] = roots
+		if home := os.Getenv("HOME"); n.server.isInit && home != "" {
+			_ = listForNSS(home, dir) // the sandbox owns its home, and must not be able to stop a run by spoiling it
+		}
 	}
 	r.setup = &setup
 	return wire.NetState{Env: append(trustEnv(dir), n.env...), Busy: n.listenOnHostPorts()}, nil

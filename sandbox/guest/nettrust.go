@@ -70,7 +70,9 @@ func writeTrust(dir string, hostRoots []byte) error {
 		return err
 	}
 	defer os.RemoveAll(draft)
-	for name, content := range map[string][]byte{bundleFile: bundle, extraFile: extra, javaFile: javaKeystore(imageKeystore(), bundle)} {
+	for name, content := range map[string][]byte{
+		bundleFile: bundle, extraFile: extra, javaFile: javaKeystore(imageKeystore(), bundle), nssFile: nssDatabase(hostRoots),
+	} {
 		if err := os.WriteFile(filepath.Join(draft, name), content, 0o444); err != nil {
 			return err
 		}
