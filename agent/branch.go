@@ -151,11 +151,10 @@ func (s *Session) Navigate(ctx context.Context, entryID string, n Navigation) (t
 		text, entryID = target.Message.Text(), target.ParentID
 	}
 
-	kept := tree.Branch(entryID)
 	var left []*session.Entry
 	var messages []*llm.Message
-	for depth, e := range tree.Branch(from) {
-		if shared := depth < len(kept) && kept[depth] == e; !shared && e.Message != nil {
+	for _, e := range tree.Beyond(from, entryID) {
+		if e.Message != nil {
 			left, messages = append(left, e), append(messages, e.Message)
 		}
 	}

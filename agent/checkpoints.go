@@ -69,7 +69,7 @@ func (s *Session) Diff(w io.Writer, from, to int) (omitted []string, err error) 
 func (s *Session) Undo(force bool) (checkpoint.Result, error) {
 	tree := s.Tree()
 	mine := func(call history.Call) bool {
-		_, err := tree.Entry(call.Entry)
+		_, err := tree.Place(call.Entry)
 		return err == nil || call.Run == s.runner.ID()
 	}
 	return s.restore("The user undid changes to the project's files.", func(c *checkpoint.Checkpoints) (checkpoint.Result, error) { return c.Undo(mine, force) })
@@ -122,12 +122,9 @@ func (s *Session) CheckpointAt(entryID string) (number int, changes []history.Ch
 		return 0, nil, err
 	}
 	earlier := func(call history.Call) bool {
-		for _, e := range tree.Entries() {
-			if e.ID == entryID || e.ID == call.Entry {
-				return e.ID != entryID || call.Entry == ""
-			}
-		}
-		return false
+		place, _ := tree.Place(entryID) // it has just been found
+		made, err := tree.Place(call.Entry)
+		return call.Entry == "" || err == nil && made < place
 	}
 	err = s.runner.Checkpoints(func(c *checkpoint.Checkpoints) error {
 		if number, err = c.At(made.UnixMilli(), earlier); err == nil {

@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -140,18 +142,19 @@ func (s *Session) Import(path string) error {
 // ExportEntries writes the conversation as a new session file, and returns where. It replaces nothing.
 func (s *Session) ExportEntries(path string) (string, error) {
 	tree := s.Tree()
-	data, err := json.Marshal(tree.Header())
-	if err != nil {
-		return "", err
-	}
-	for _, entry := range tree.Entries() {
-		data = entry.AppendJSON(append(data, '\n'))
-	}
 	path = resource.Abs(s.cwd, path)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", fmt.Errorf("cannot export the session: %w", err)
 	}
-	_, err = file.Write(append(data, '\n'))
-	return path, errors.Join(err, file.Close())
+	out := bufio.NewWriterSize(file, 64<<10)
+	err = json.NewEncoder(out).Encode(tree.Header())
+	for entry := range tree.All(0) {
+		_, _ = out.Write(append(entry.AppendJSON(out.AvailableBuffer()), '\n')) // Flush reports it
+	}
+	if err = cmp.Or(err, out.Flush(), file.Close()); err != nil {
+		_ = os.Remove(path) // half a session would pass for a whole one
+		return "", fmt.Errorf("cannot export the session: %w", err)
+	}
+	return path, nil
 }

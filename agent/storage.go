@@ -74,7 +74,7 @@ func (s *Session) sessionPath(c Storage) (string, error) {
 	name := cmp.Or(c.Open, c.Fork)
 	isPath := strings.ContainsRune(name, '/') || strings.HasSuffix(name, ".jsonl")
 	var stored []session.Info
-	if c.Continue || c.Choose != nil || c.ID != "" && !c.InMemory || name != "" && !isPath {
+	if c.Choose != nil || c.ID != "" && !c.InMemory || name != "" && !isPath {
 		var err error
 		if stored, err = s.store.List(); err != nil {
 			return "", err
@@ -93,10 +93,12 @@ func (s *Session) sessionPath(c Storage) (string, error) {
 	case c.Choose != nil:
 		chosen, err := c.Choose(stored, s.allSessions)
 		return chosen.Path, err
-	case c.Continue && len(stored) > 0:
-		return stored[0].Path, nil
 	case c.Continue:
-		s.notice("there is no session to continue in this folder, so this is a new one")
+		path, err := s.store.Latest()
+		if path == "" && err == nil {
+			s.notice("there is no session to continue in this folder, so this is a new one")
+		}
+		return path, err
 	}
 	return "", nil
 }

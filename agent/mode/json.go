@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"pier/agent"
+	"pier/internal/jsonw"
 )
 
 // JSON runs the prompts in turn and writes the session's header and then every event, one to a line.
@@ -25,33 +26,65 @@ func JSON(ctx context.Context, s *agent.Session, prompts []Prompt, stdout io.Wri
 	return cmp.Or(err, out.flush())
 }
 
-// deltaDelay is how long a piece of a reply may wait for the next, to share its write.
-const deltaDelay = 5 * time.Millisecond
+// delay is how long an event that others are about to follow may wait for them, to share their write.
+const delay = 5 * time.Millisecond
 
 // lines writes JSON lines. It is safe for concurrent use, and keeps its first error for flush.
 type lines struct {
 	mu      sync.Mutex
 	out     *bufio.Writer
-	scratch []byte
-	timer   *time.Timer
+	scratch jsonw.Writer
+	waiting bool // a flush is on its way
 	err     error
 }
 
 func newLines(w io.Writer) *lines { return &lines{out: bufio.NewWriterSize(w, 32<<10)} }
 
 func (l *lines) event(event agent.Event) {
-	e, ok := event.(agent.MessageUpdate)
-	if !ok {
-		l.write(event.Type(), event)
-		return
-	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	line := e.Update.Partial.Usage.AppendJSON(append(l.scratch[:0], `{"type":"message_update","usage":`...))
-	l.scratch = append(e.Update.AppendJSON(append(line, `,"assistantMessageEvent":`...)), "}\n"...)
-	l.put(l.scratch)
-	if l.timer == nil {
-		l.timer = time.AfterFunc(deltaDelay, func() { _ = l.flush() })
+	known := l.encode(func(w *jsonw.Writer) bool { return writeEvent(w, event) })
+	_, beforeTool := event.(agent.ToolStart)
+	_, beforeRequest := event.(agent.TurnStart)
+	_, last := event.(agent.AgentEnd)
+	now := beforeTool || beforeRequest || last
+	if known && !now && !l.waiting {
+		l.waiting = true
+		time.AfterFunc(delay, func() {
+			l.mu.Lock()
+			l.waiting = false
+			l.mu.Unlock()
+			_ = l.flush()
+		})
+	}
+	if l.mu.Unlock(); !known {
+		l.write(event.Type(), event)
+	} else if now {
+		_ = l.flush()
+	}
+}
+
+// encode adds the line that write makes, unless that declines. It is called with mu held.
+func (l *lines) encode(write func(*jsonw.Writer) bool) bool {
+	const keptScratch = 1 << 20
+	w := &l.scratch
+	w.B = w.B[:0]
+	written := write(w)
+	if written {
+		w.B = append(w.B, '\n')
+		l.put(w.B)
+	}
+	if cap(w.B) > keptScratch {
+		w.B = nil
+	}
+	return written
+}
+
+// spill passes on a long line's beginning, between two of its values. It is for the write of an encode.
+func (l *lines) spill() {
+	if w := &l.scratch; len(w.B) > l.out.Size() {
+		last := len(w.B) - 1 // by which the writer places the next comma
+		l.put(w.B[:last])
+		w.B = append(w.B[:0], w.B[last])
 	}
 }
 
@@ -81,13 +114,15 @@ func (l *lines) write(kind string, record any) {
 // put escapes what JSON allows bare but a terminal obeys (C1 controls) or a careless reader splits lines at.
 func (l *lines) put(text []byte) {
 	done := 0
-	for i, c := range text {
-		if c != 0xc2 && c != 0xe2 {
-			continue
-		}
-		if r, size := utf8.DecodeRune(text[i:]); r <= 0x9f || r == '\u2028' || r == '\u2029' {
-			fmt.Fprintf(l.out, `%s\u%04x`, text[done:i], r)
-			done = i + size
+	if bytes.IndexByte(text, 0xc2) >= 0 || bytes.IndexByte(text, 0xe2) >= 0 {
+		for i, c := range text {
+			if c != 0xc2 && c != 0xe2 {
+				continue
+			}
+			if r, size := utf8.DecodeRune(text[i:]); r <= 0x9f || r == '\u2028' || r == '\u2029' {
+				fmt.Fprintf(l.out, `%s\u%04x`, text[done:i], r)
+				done = i + size
+			}
 		}
 	}
 	_, _ = l.out.Write(text[done:]) // Flush reports it
@@ -96,10 +131,6 @@ func (l *lines) put(text []byte) {
 func (l *lines) flush() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.timer != nil {
-		l.timer.Stop()
-		l.timer = nil
-	}
 	l.err = cmp.Or(l.err, l.out.Flush())
 	return l.err
 }

@@ -25,6 +25,7 @@ func Journal(w io.Writer) func(agent.Event) {
 		case agent.MessageStart, agent.MessageUpdate, agent.ToolUpdate, agent.ToolEnd, agent.TurnEnd, agent.AgentEnd:
 		default:
 			out.event(event)
+			_ = out.flush() // a log that cannot be written must not end the run
 		}
 	}
 }

@@ -129,6 +129,10 @@ func (r *RPC) respond(c command, data any, err error) {
 		r.out.write("response", response{ID: c.ID, Command: c.Type, Error: err.Error()})
 		return
 	}
+	if members, ok := data.(streamed); ok {
+		r.out.stream(c, members)
+		return
+	}
 	r.out.write("response", response{ID: c.ID, Command: c.Type, Success: true, Data: data})
 }
 

@@ -19,7 +19,7 @@ func query(s *agent.Session, c command) (any, error) {
 	case "get_state":
 		return state(s), nil
 	case "get_messages":
-		return object{"messages": listOf(tree.Context().Messages)}, nil
+		return contextOf(tree), nil
 	case "get_available_models":
 		return object{"models": listOf(s.Models())}, nil
 	case "get_available_thinking_levels":
@@ -29,21 +29,17 @@ func query(s *agent.Session, c command) (any, error) {
 	case "get_commands":
 		return object{"commands": commands(s)}, nil
 	case "get_tree":
-		return object{"tree": nodes(tree), "leafId": orNull(tree.Leaf())}, nil
+		return treeOf(tree), nil
 	case "get_entries":
-		entries := tree.Entries()
-		if c.Since != "" {
-			since, err := tree.Entry(c.Since)
-			if err != nil {
-				return nil, err
-			}
-			entries = entries[slices.Index(entries, since)+1:]
+		if c.Since == "" {
+			return entriesOf(tree, 0), nil
 		}
-		return object{"entries": listOf(entries), "leafId": orNull(tree.Leaf())}, nil
+		place, err := tree.Place(c.Since)
+		return entriesOf(tree, place+1), err
 	case "get_fork_messages":
 		messages := []object{}
-		for _, e := range tree.Entries() {
-			if e.Message != nil && e.Message.Role == llm.RoleUser && e.Message.Text() != "" {
+		for e := range tree.Prompts() {
+			if e.Message.Text() != "" {
 				messages = append(messages, object{"entryId": e.ID, "text": e.Message.Text()})
 			}
 		}
@@ -61,13 +57,6 @@ func query(s *agent.Session, c command) (any, error) {
 
 // listOf makes nothing an empty list, not null.
 func listOf[T any](items []T) []T { return append([]T{}, items...) }
-
-func orNull(id string) *string {
-	if id == "" {
-		return nil
-	}
-	return &id
-}
 
 type identity struct {
 	File string `json:"sessionFile,omitempty"`
@@ -141,22 +130,4 @@ func commands(s *agent.Session) []object {
 		add("skill:"+skill.Name, skill.Description, "skill", skill.Path, skill.Scope)
 	}
 	return list
-}
-
-type node struct {
-	Entry          *session.Entry `json:"entry"`
-	Children       []*node        `json:"children"`
-	Label          string         `json:"label,omitempty"`
-	LabelTimestamp string         `json:"labelTimestamp,omitempty"`
-}
-
-func nodes(tree *session.Tree) []*node {
-	labels := tree.Labels()
-	byID := map[string]*node{"": {Children: []*node{}}}
-	for _, e := range tree.Entries() {
-		byID[e.ID] = &node{e, []*node{}, labels[e.ID].Text, labels[e.ID].Timestamp}
-		parent := byID[e.ParentID]
-		parent.Children = append(parent.Children, byID[e.ID])
-	}
-	return byID[""].Children
 }

@@ -35,24 +35,38 @@ func (c *Context) add(e *Entry, m *llm.Message) {
 	c.Messages, c.Entries = append(c.Messages, m), append(c.Entries, e)
 }
 
+// extend adds an entry at the end, unless it is one that changes what came before.
+func (c *Context) extend(e *Entry) bool {
+	if e.Kind == KindCompaction || e.Kind == KindContextEdit {
+		return false
+	}
+	if c.noteModel(e); e.Message != nil {
+		c.add(e, e.Message)
+	}
+	return true
+}
+
+func (c *Context) noteModel(e *Entry) {
+	switch {
+	case e.Kind == KindModel:
+		c.Provider, c.Model = e.Get("provider").Str, e.Get("modelId").Str
+	case e.Kind == KindThinking:
+		c.Thinking = llm.ThinkingLevel(e.Get("thinkingLevel").Str)
+	case e.Kind == KindMessage && e.Message.Role == llm.RoleAssistant:
+		c.Provider, c.Model = e.Message.Provider, e.Message.Model
+	}
+}
+
 func project(branch []*Entry) *Context {
 	c := &Context{}
 	compacted := -1
 	edits := map[string]*Entry{}
 	for i, e := range branch {
-		switch e.Kind {
-		case KindModel:
-			c.Provider, c.Model = e.Get("provider").Str, e.Get("modelId").Str
-		case KindThinking:
-			c.Thinking = llm.ThinkingLevel(e.Get("thinkingLevel").Str)
+		switch c.noteModel(e); e.Kind {
 		case KindCompaction:
 			compacted = i
 		case KindContextEdit:
 			edits[e.Get("targetId").Str] = e
-		case KindMessage:
-			if e.shelved == nil && e.Message.Role == llm.RoleAssistant {
-				c.Provider, c.Model = e.Message.Provider, e.Message.Model
-			}
 		}
 	}
 	add := func(e *Entry) {

@@ -5,6 +5,7 @@
 package session
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -19,7 +20,12 @@ import (
 // Version is the version of the format that pier writes.
 const Version = 3
 
-const timeLayout = "2006-01-02T15:04:05.000Z"
+// timestamp writes a time to the millisecond. A layout of its own would be interpreted anew for each entry.
+func timestamp(when time.Time) string {
+	text := when.UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339)
+	ms := when.Nanosecond() / 1e6
+	return string(append(text[:len(text)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z'))
+}
 
 // A Header is the first line of a session.
 type Header struct {
@@ -59,8 +65,6 @@ type Entry struct {
 
 	// line is the stored form. A message added by this process does without, to halve its memory.
 	line string
-	// shelved marks a stub, which never leaves the tree.
-	shelved *shelved
 }
 
 // Get returns a member of an entry that is not a message.
@@ -95,34 +99,50 @@ func writeID(w *jsonw.Writer, name, id string) {
 	w.Optional(name, id)
 }
 
+// valid takes deep nesting as far as encoding/json does. The faster check stops sooner.
+func valid(line string) bool { return llm.ValidJSON(line) || json.Valid([]byte(line)) }
+
 func parseEntry(line string) (*Entry, error) {
-	if !strings.HasPrefix(line, "{") || !gjson.Valid(line) {
+	e, err := parseHead(line)
+	if err != nil {
+		return nil, err
+	}
+	return e, e.parseMessage()
+}
+
+// parseMessage completes what parseHead has begun.
+func (e *Entry) parseMessage() (err error) {
+	if e.Kind == KindMessage && e.Message == nil {
+		e.Message, err = llm.ParseMessage(e.Get("message").Raw)
+	}
+	return err
+}
+
+func (e *Entry) class() class {
+	switch {
+	case e.Kind != KindMessage:
+		return notMessage
+	case e.Message != nil:
+		return classOf(e.Message.Role, extra(e.Message, "usage") != "")
+	}
+	return classOf(llm.Role(e.Get("message.role").Str), strings.Contains(e.line, `usage"`))
+}
+
+// parseHead leaves out the Message of a [KindMessage], which is most of the work and in a long session seldom wanted.
+func parseHead(line string) (e *Entry, err error) {
+	if !strings.HasPrefix(line, "{") || !valid(line) {
 		return nil, errors.New("not a JSON object")
 	}
-	e := &Entry{line: line}
-	var message string
-	gjson.Parse(line).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "type":
-			e.Kind = Kind(value.Str)
-		case "id":
-			e.ID = value.Str
-		case "parentId":
-			e.ParentID = value.Str
-		case "timestamp":
-			e.Timestamp = value.Str
-		case "message":
-			message = value.Raw
-		}
-		return true
-	})
+	e = &Entry{line: line}
+	e.Kind, e.ID, e.ParentID, e.Timestamp = Kind(e.Get("type").Str), e.Get("id").Str, e.Get("parentId").Str, e.Get("timestamp").Str
 	if e.ID == "" || !utf8.ValidString(e.ID) {
 		return nil, errors.New("an entry with no usable id")
 	}
-	var err error
 	switch e.Kind {
 	case KindMessage:
-		e.Message, err = llm.ParseMessage(message)
+		if e.Get("message.role").Type != gjson.String {
+			err = errors.New("a message must be an object with a role")
+		}
 	case KindCompaction:
 		e.Message = &llm.Message{Role: llm.RoleCompactionSummary, Summary: e.Get("summary").Str, TokensBefore: int(e.Get("tokensBefore").Int())}
 	case KindBranchSummary:

@@ -74,8 +74,8 @@ func (t *Tree) write(e *Entry) (at span, _ error) {
 		// On a full disk, half a line would spoil the next one.
 		return at, errors.Join(err, f.open.Truncate(f.size))
 	}
-	at = span{f.size, int64(len(f.buffer))}
-	f.size += at.length
+	at = spanOf(f.size, len(f.buffer))
+	f.size += int64(len(f.buffer))
 	return at, nil
 }
 
@@ -98,9 +98,9 @@ func (t *Tree) create() error {
 	}
 	w := bufio.NewWriterSize(f.open, 32<<10)
 	size, _ := w.Write(append(header, '\n')) // Flush reports the first failure
-	for i, e := range t.entries {
-		n, _ := w.Write(append(e.AppendJSON(w.AvailableBuffer()), '\n'))
-		t.spans[i] = span{int64(size), int64(n)}
+	for i := range t.nodes {
+		n, _ := w.Write(append(t.nodes[i].entry.AppendJSON(w.AvailableBuffer()), '\n'))
+		t.nodes[i].at = spanOf(int64(size), n)
 		size += n
 	}
 	if err := w.Flush(); err != nil {

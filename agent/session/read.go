@@ -1,8 +1,10 @@
 package session
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,10 +13,14 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"pier/internal/bounded"
 )
 
 // MaxSize is the size of the largest session file that opens.
 const MaxSize = 1 << 30
+
+const readSize = 128 << 10
 
 // Read opens the session at path for looking at. Entries added to it are not saved.
 func Read(path string, notice func(string)) (*Tree, error) { return read("", path, notice) }
@@ -25,28 +31,11 @@ func read(project, path string, notice func(string)) (*Tree, error) {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := readAll(f)
-	if err != nil {
+	t := &Tree{places: map[string]int32{}}
+	if _, err := t.load(f, path, notice); err != nil {
 		return nil, err
 	}
-	t, _, err := parse(path, text, notice)
-	return t, err
-}
-
-func readAll(f *os.File) (string, error) {
-	info, err := f.Stat()
-	switch {
-	case err != nil:
-		return "", err
-	case !info.Mode().IsRegular():
-		return "", fmt.Errorf("%s is not a regular file", f.Name())
-	case info.Size() > MaxSize:
-		return "", fmt.Errorf("%s is larger than %d GiB, the limit for a session", f.Name(), MaxSize>>30)
-	}
-	var text strings.Builder
-	text.Grow(int(info.Size()))
-	_, err = io.Copy(&text, io.LimitReader(f, MaxSize))
-	return text.String(), err
+	return t, nil
 }
 
 func parseHeader(path, line string) (Header, error) {
@@ -60,52 +49,44 @@ func parseHeader(path, line string) (Header, error) {
 	return h, nil
 }
 
-// parse also returns how much of text is sound: all but a last line that a killed process left unfinished.
-func parse(path, text string, notice func(string)) (t *Tree, sound int, err error) {
-	first, rest, _ := strings.Cut(text, "\n")
-	header, err := parseHeader(path, first)
+// A tail is how a file ends.
+type tail struct {
+	sound   int64 // the size of all but a last line that a killed process left unfinished
+	torn    bool  // there is such a line
+	unended bool  // the sound part lacks its last newline
+}
+
+// load fills an empty tree from a file. If that is the tree's own, no more of it is in memory at once than lies between two compactions.
+func (t *Tree) load(f *os.File, path string, notice func(string)) (end tail, err error) {
+	size, err := bounded.Size(f, MaxSize)
 	if err != nil {
-		return nil, 0, err
+		return end, fmt.Errorf("%s is no session that pier can open: it is %w", path, err)
 	}
-	t = &Tree{header: header, byID: map[string]*Entry{}}
-	number, damaged, firstDamage := 1, 0, ""
-	sound = len(text)
-	offset := int64(len(first) + 1)
-	for raw := range strings.Lines(rest) {
-		at := span{offset, int64(len(raw))}
-		offset += at.length
-		number++
-		line := strings.TrimSpace(raw)
-		if line == "" {
-			continue
-		}
-		if !strings.HasSuffix(raw, "\n") && !gjson.Valid(line) {
-			sound -= len(raw)
+	lines := bufio.NewReaderSize(io.LimitReader(f, size), int(min(size, readSize)))
+	raw, readErr := lines.ReadString('\n')
+	if t.header, err = parseHeader(path, raw); err != nil {
+		return end, err
+	}
+	end = tail{sound: int64(len(raw)), unended: readErr != nil}
+	shelving, damaged, firstDamage := t.file.canShelve(), 0, ""
+	for number := 2; readErr == nil; number++ {
+		raw, readErr = lines.ReadString('\n')
+		line, at := strings.TrimSpace(raw), spanOf(end.sound, len(raw))
+		if end.torn = errors.Is(readErr, io.EOF) && line != "" && !valid(line); end.torn {
 			notice(fmt.Sprintf("%s:%d: left out an entry that was not written to its end", path, number))
 			break
 		}
-		if header.Version < Version && gjson.Valid(line) {
-			line = t.upgrade(line)
+		if end.sound, end.unended = end.sound+int64(len(raw)), readErr != nil && raw != ""; line == "" {
+			continue
 		}
-		e, err := parseEntry(line)
-		if err == nil && t.byID[e.ID] != nil {
-			err = fmt.Errorf("a second entry with the id %q", e.ID)
-		}
-		if err != nil {
+		if err := t.loadLine(line, at, damaged > 0, shelving); err != nil {
 			if damaged++; damaged == 1 {
 				firstDamage = fmt.Sprintf("%s:%d: skipped: %v", path, number, err)
 			}
-			continue
 		}
-		if e.ParentID != "" && t.byID[e.ParentID] == nil {
-			// Left as a root, an entry whose parent was damaged would cut off all that came before.
-			e.ParentID = ""
-			if damaged > 0 {
-				e.ParentID, at = t.leaf, span{}
-				e.line, _ = sjson.Set(line, "parentId", t.leaf)
-			}
-		}
-		t.index(e, at)
+	}
+	if !errors.Is(readErr, io.EOF) {
+		return end, readErr
 	}
 	if damaged > 1 {
 		firstDamage += fmt.Sprintf(" (and %d more lines)", damaged-1)
@@ -113,7 +94,31 @@ func parse(path, text string, notice func(string)) (t *Tree, sound int, err erro
 	if damaged > 0 {
 		notice(firstDamage)
 	}
-	return t, sound, nil
+	return end, nil
+}
+
+func (t *Tree) loadLine(line string, at span, afterDamage, shelving bool) error {
+	if t.header.Version < Version && valid(line) {
+		line = t.upgrade(line)
+	}
+	e, err := parseHead(line)
+	if err != nil {
+		return err
+	}
+	if t.placeOf(e.ID) != none {
+		return fmt.Errorf("a second entry with the id %.100q", e.ID)
+	}
+	if e.ParentID != "" && t.placeOf(e.ParentID) == none {
+		// Left as a root, an entry whose parent was damaged would cut off all that came before.
+		if e.ParentID = ""; afterDamage {
+			e.ParentID, at = t.leaf, span{}
+			e.line, _ = sjson.Set(line, "parentId", t.leaf)
+		}
+	}
+	if place := t.index(e, at); e.Kind == KindCompaction && shelving {
+		t.shelve(place)
+	}
+	return nil
 }
 
 // upgrade rewrites a line of an older version. A failed rewrite gives a line that does not parse.
@@ -125,7 +130,7 @@ func (t *Tree) upgrade(line string) string {
 		if t.leaf != "" {
 			parent = strconv.Quote(t.leaf)
 		}
-		line, _ = sjson.Set(line, "id", id(int64(len(t.entries)+1)))
+		line, _ = sjson.Set(line, "id", id(int64(len(t.nodes)+1)))
 		line, _ = sjson.SetRaw(line, "parentId", parent)
 		if kept := gjson.Get(line, "firstKeptEntryIndex"); kept.Exists() {
 			line, _ = sjson.Set(line, "firstKeptEntryId", id(kept.Int()))

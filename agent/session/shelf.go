@@ -1,7 +1,6 @@
 package session
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,97 +11,127 @@ import (
 )
 
 // The messages that a compaction has replaced stay in the file alone, so that a long run's memory follows its context
-// and not its age. The tree keeps a stub for each, and reads the entry again for whoever asks.
+// and not its age. The tree keeps a node for each, and reads the entry again for whoever asks.
 
-// A span is where an entry's line is in the file. It is zero if the file does not have it as it stands.
-type span struct{ offset, length int64 }
-
-// shelved is what a stub has in place of a message.
-type shelved struct {
-	span
-	// lent makes an entry the same pointer for as long as anyone holds it.
+// A node is what a tree always has in memory of an entry.
+type node struct {
+	id     string
+	parent int32 // its place among the nodes, or none
+	class  class
+	at     span
+	entry  *Entry // nil once it is shelved; a stored message is parsed when it is first fetched
+	// lent makes a shelved entry the same pointer for as long as anyone holds it.
 	lent weak.Pointer[Entry]
 }
 
-// shelve makes stubs of the messages that come before the part that a compaction keeps.
-func (t *Tree) shelve(compaction *Entry) {
-	// The sandbox could change a file in the project.
-	if _, exposed := (resource.Files{Root: t.file.project}).InProject(t.file.path); exposed || t.file.open == nil {
-		return
+const none = -1
+
+// A span is where an entry's line is in the file. It is zero if the file does not have it as it stands.
+type span struct{ offset, length uint32 }
+
+// spanOf leaves an entry beyond 4 GiB in memory.
+func spanOf(offset int64, length int) span {
+	if end := offset + int64(length); end != int64(uint32(end)) {
+		return span{}
 	}
-	t.count()
-	firstKept := compaction.Get("firstKeptEntryId").Str
-	for i, e := range t.entries {
-		if e.ID == firstKept || e == compaction {
-			return
-		}
-		if e.Kind == KindMessage && e.shelved == nil && t.spans[i] != (span{}) {
-			stub := &Entry{Kind: KindMessage, ID: strings.Clone(e.ID), ParentID: strings.Clone(e.ParentID), shelved: &shelved{t.spans[i], weak.Make(e)}}
-			t.entries[i], t.byID[stub.ID] = stub, stub
-		}
-	}
+	return span{uint32(offset), uint32(length)}
 }
 
-// shelveOld is shelve for a tree that has just been read. What stays is copied, as it would keep the whole text in memory.
-func (t *Tree) shelveOld() {
-	for _, compaction := range slices.Backward(t.entries) {
-		if compaction.Kind != KindCompaction {
-			continue
-		}
-		t.shelve(compaction)
-		clear(t.byID)
-		for i, e := range t.entries {
-			if e.shelved != nil {
-				e.shelved.lent = weak.Pointer[Entry]{}
-			} else if own, err := parseEntry(strings.Clone(e.line)); err == nil {
-				own.ParentID, t.entries[i] = strings.Clone(e.ParentID), own
+// A class tells enough of an entry for most questions to leave it on the shelf.
+type class uint8
+
+const (
+	notMessage class = iota
+	prompt
+	reply
+	result
+	billedResult // it may have a usage of its own
+	otherMessage
+)
+
+func classOf(role llm.Role, billed bool) class {
+	switch {
+	case role == llm.RoleUser:
+		return prompt
+	case role == llm.RoleAssistant:
+		return reply
+	case role == llm.RoleToolResult && billed:
+		return billedResult
+	case role == llm.RoleToolResult:
+		return result
+	}
+	return otherMessage
+}
+
+// canShelve is false for a file in the project, which the sandbox could change.
+func (f *file) canShelve() bool {
+	_, exposed := resource.Files{Root: f.project}.InProject(f.path)
+	return f.open != nil && !exposed
+}
+
+// shelve lets go of the messages that come before the part that the compaction at a place keeps.
+func (t *Tree) shelve(compaction int32) {
+	kept, found := t.places[t.nodes[compaction].entry.Get("firstKeptEntryId").Str]
+	if !found {
+		kept = compaction
+	}
+	for ; t.shelved < min(kept, compaction); t.shelved++ {
+		if n := &t.nodes[t.shelved]; n.class != notMessage && n.at != (span{}) {
+			if n.entry.Message != nil {
+				n.lent = weak.Make(n.entry)
 			}
-			t.leaf = t.entries[i].ID
-			t.byID[t.leaf] = t.entries[i]
+			n.entry = nil
 		}
-		return
 	}
 }
 
-// fetch returns the entry that e is, or is a stub for.
-func (t *Tree) fetch(e *Entry) *Entry {
-	if e.shelved == nil {
-		return e
+// fetch returns the whole entry at a place.
+func (t *Tree) fetch(place int32) *Entry {
+	n := &t.nodes[place]
+	e := n.entry
+	if e == nil {
+		if e = n.lent.Value(); e != nil {
+			return e
+		}
+		if e, _ = t.file.reread(n.at); e == nil || e.ID != n.id || e.Kind != KindMessage {
+			e = &Entry{Kind: KindMessage, ID: n.id}
+		}
+		e.ParentID, n.lent = t.idAt(n.parent), weak.Make(e)
 	}
-	if lent := e.shelved.lent.Value(); lent != nil {
-		return lent
+	if e.parseMessage() != nil {
+		const text = "This message cannot be read again, as the session's file has been changed or removed."
+		e.Message = &llm.Message{Role: llm.RoleCustom, Display: true, Content: []llm.Block{llm.Text(text)}}
 	}
-	whole, err := t.file.reread(e.shelved.span)
-	if err != nil || whole.ID != e.ID || whole.Message == nil {
-		text := fmt.Sprintf("This message cannot be read again, as %s has been changed or removed.", t.file.path)
-		whole = &Entry{Kind: KindMessage, ID: e.ID, Message: &llm.Message{Role: llm.RoleCustom, Display: true, Content: []llm.Block{llm.Text(text)}}}
-	}
-	whole.ParentID, e.shelved.lent = e.ParentID, weak.Make(whole)
-	return whole
+	return e
 }
 
-// fetchAll replaces the stubs among entries.
-func (t *Tree) fetchAll(entries []*Entry) []*Entry {
-	for i, e := range entries {
-		entries[i] = t.fetch(e)
+func (t *Tree) fetchAll(places []int32) []*Entry {
+	entries := make([]*Entry, len(places))
+	for i, place := range places {
+		entries[i] = t.fetch(place)
 	}
 	return entries
 }
 
-// fetchContext replaces only those of a branch's stubs that its context is made from.
-func (t *Tree) fetchContext(branch []*Entry) []*Entry {
+// fetchContext returns a branch without the messages that have no bearing on its context.
+func (t *Tree) fetchContext(branch []int32) (entries []*Entry) {
 	var firstKept string
 	compacted, whole, replied := false, false, false
-	for i := len(branch) - 1; i >= 0 && (!whole || !replied); i-- {
-		e := t.fetch(branch[i])
-		if branch[i] = e; e.Kind == KindCompaction && !compacted {
-			compacted, firstKept = true, e.Get("firstKeptEntryId").Str
-		}
-		whole = whole || compacted && (e.ID == firstKept || t.byID[firstKept] == nil)
+	for _, place := range slices.Backward(branch) {
+		n := &t.nodes[place]
 		// The latest reply names the model.
-		replied = replied || e.Kind == KindMessage && e.Message.Role == llm.RoleAssistant
+		if n.class == notMessage || !whole || n.class == reply && !replied {
+			entries = append(entries, t.fetch(place))
+		}
+		if !compacted && n.class == notMessage && n.entry.Kind == KindCompaction {
+			compacted, firstKept = true, n.entry.Get("firstKeptEntryId").Str
+			_, found := t.places[firstKept]
+			whole = !found
+		}
+		whole, replied = whole || compacted && n.id == firstKept, replied || n.class == reply
 	}
-	return branch
+	slices.Reverse(entries)
+	return entries
 }
 
 func (f *file) reread(at span) (_ *Entry, err error) {
@@ -113,9 +142,9 @@ func (f *file) reread(at span) (_ *Entry, err error) {
 		}
 		defer source.Close()
 	}
-	line := make([]byte, at.length)
-	if _, err := source.ReadAt(line, at.offset); err != nil {
+	f.buffer = slices.Grow(f.buffer[:0], int(at.length))[:at.length]
+	if _, err := source.ReadAt(f.buffer, int64(at.offset)); err != nil {
 		return nil, err
 	}
-	return parseEntry(strings.TrimSpace(string(line)))
+	return parseHead(strings.TrimSpace(string(f.buffer)))
 }

@@ -20,12 +20,6 @@ type Stats struct {
 func (t *Tree) Stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.count()
-	return t.stats
-}
-
-// count brings the counts up to date. It comes before any entry is shelved.
-func (t *Tree) count() {
 	s := &t.stats
 	addUsage := func(text string) {
 		var usage llm.Usage
@@ -33,24 +27,38 @@ func (t *Tree) count() {
 			s.Usage.Add(usage)
 		}
 	}
-	for _, e := range t.entries[t.counted:] {
-		switch e.Kind {
-		case KindUsage, KindCompaction, KindBranchSummary:
-			addUsage(e.Get("usage").Raw)
-		case KindMessage:
-			s.TotalMessages++
-			switch m := e.Message; m.Role {
-			case llm.RoleUser:
-				s.UserMessages++
-			case llm.RoleAssistant:
-				s.AssistantMessages++
-				s.ToolCalls += len(m.ToolCalls())
-				s.Usage.Add(m.Usage)
-			case llm.RoleToolResult:
-				s.ToolResults++
-				addUsage(e.Get("message.usage").Raw)
+	for ; int(t.counted) < len(t.nodes); t.counted++ {
+		n := &t.nodes[t.counted]
+		switch n.class {
+		case notMessage:
+			if kind := n.entry.Kind; kind == KindUsage || kind == KindCompaction || kind == KindBranchSummary {
+				addUsage(n.entry.Get("usage").Raw)
 			}
+			continue
+		case prompt:
+			s.UserMessages++
+		case reply:
+			m := t.fetch(t.counted).Message
+			s.AssistantMessages++
+			s.ToolCalls += len(m.ToolCalls())
+			s.Usage.Add(m.Usage)
+		case billedResult:
+			addUsage(extra(t.fetch(t.counted).Message, "usage"))
+			s.ToolResults++
+		case result:
+			s.ToolResults++
+		}
+		s.TotalMessages++
+	}
+	return *s
+}
+
+// extra returns the JSON of a member for which a message has no field, or "".
+func extra(m *llm.Message, name string) string {
+	for _, field := range m.Extra {
+		if field.Name == name {
+			return field.JSON
 		}
 	}
-	t.counted = len(t.entries)
+	return ""
 }

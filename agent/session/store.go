@@ -1,12 +1,9 @@
 package session
 
 import (
-	"bufio"
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -50,8 +47,8 @@ func (s Store) New(id, parent string) *Tree {
 	if id == "" {
 		id = uuid.Must(uuid.NewV7()).String()
 	}
-	now := time.Now().UTC().Format(timeLayout)
-	t := &Tree{header: Header{"session", Version, id, now, s.Cwd, parent}, byID: map[string]*Entry{}, file: file{project: s.Root}}
+	now := timestamp(time.Now())
+	t := &Tree{header: Header{"session", Version, id, now, s.Cwd, parent}, places: map[string]int32{}, file: file{project: s.Root}}
 	if s.Dir != "" {
 		t.file.path = filepath.Join(s.Dir, strings.NewReplacer(":", "-", ".", "-").Replace(now)+"_"+id+".jsonl")
 	}
@@ -88,27 +85,23 @@ func (s Store) adopt(f *os.File, path string) (*Tree, error) {
 	if err := lock(f); err != nil {
 		return nil, err
 	}
-	text, err := readAll(f)
-	if err != nil {
+	t := s.New("", "")
+	t.file.path, t.file.open = path, f
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return t, nil
+	}
+	end, err := t.load(f, path, s.Notice)
+	switch t.file.size = end.sound; {
+	case err != nil:
 		return nil, err
-	}
-	t, sound := s.New("", ""), 0
-	if text != "" {
-		if t, sound, err = parse(path, text, s.Notice); err != nil {
-			return nil, err
-		}
-	}
-	switch {
 	case t.header.Version < Version:
 		return nil, errOld
-	case sound < len(text):
-		err = f.Truncate(int64(sound))
-	case text != "" && !strings.HasSuffix(text, "\n"):
+	case end.torn:
+		err = f.Truncate(end.sound)
+	case end.unended:
 		_, err = f.WriteString("\n")
-		sound++
+		t.file.size++
 	}
-	t.file = file{project: s.Root, path: path, open: f, size: int64(sound)}
-	t.shelveOld()
 	return t, err
 }
 
@@ -126,7 +119,11 @@ func (s Store) Fork(path, id string) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.New(id, path).fill(source.entries)
+	entries := make([]*Entry, len(source.nodes))
+	for i, n := range source.nodes {
+		entries[i] = n.entry
+	}
+	return s.New(id, path).fill(entries)
 }
 
 // Extract copies the branch of t that ends at leaf into a new session, with its labels.
@@ -152,60 +149,18 @@ func (t *Tree) fill(entries []*Entry) (*Tree, error) {
 	for _, e := range entries {
 		t.index(e, span{})
 	}
-	if t.file.path != "" && slices.ContainsFunc(entries, func(e *Entry) bool { return e.Message != nil }) {
+	if t.file.path != "" && slices.ContainsFunc(entries, func(e *Entry) bool { return e.Kind == KindMessage || e.Message != nil }) {
 		if err := t.create(); err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot save the session: %w", err), t.Close())
 		}
 	}
+	for place, e := range slices.Backward(entries) {
+		if e.Kind == KindCompaction {
+			if t.file.canShelve() {
+				t.shelve(int32(place))
+			}
+			break
+		}
+	}
 	return t, nil
-}
-
-// Info describes a stored session.
-type Info struct {
-	Header
-	Path     string
-	Modified time.Time
-}
-
-// Stat reads the header of the session at path.
-func Stat(path string) (Info, error) {
-	f, err := openFile("", path, os.O_RDONLY)
-	if err != nil {
-		return Info{}, err
-	}
-	defer f.Close()
-	stat, err := f.Stat()
-	if err != nil {
-		return Info{}, err
-	}
-	line, _ := bufio.NewReader(io.LimitReader(f, 64<<10)).ReadString('\n') // a short read gives a header that does not parse
-	header, err := parseHeader(path, line)
-	return Info{header, path, stat.ModTime()}, err
-}
-
-// List returns the sessions in a folder, the most recently changed first.
-func List(dir string) ([]Info, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var infos []Info
-	for _, entry := range entries {
-		if !entry.Type().IsRegular() || !strings.HasSuffix(entry.Name(), ".jsonl") {
-			continue
-		}
-		// A session of a newer version is listed, so that opening it says why it cannot be.
-		if info, _ := Stat(filepath.Join(dir, entry.Name())); info.Type == "session" {
-			infos = append(infos, info)
-		}
-	}
-	slices.SortFunc(infos, func(a, b Info) int { return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(b.Path, a.Path)) })
-	return infos, nil
-}
-
-// List returns the sessions of the store's working directory, the most recently changed first.
-// The folder may hold others: /a/b and /a-b share one.
-func (s Store) List() ([]Info, error) {
-	infos, err := List(s.Dir)
-	return slices.DeleteFunc(infos, func(i Info) bool { return i.Cwd != s.Cwd && i.Cwd != "" }), err
 }

@@ -54,9 +54,7 @@ func (c Context) System() System {
 			continue
 		}
 		each := func(name string, visit func(key, value gjson.Result)) {
-			if i := slices.IndexFunc(m.Extra, func(f llm.Field) bool { return f.Name == name }); i >= 0 {
-				gjson.Parse(m.Extra[i].JSON).ForEach(func(key, value gjson.Result) bool { visit(key, value); return true })
-			}
+			gjson.Parse(extra(m, name)).ForEach(func(key, value gjson.Result) bool { visit(key, value); return true })
 		}
 		each("sections", func(name, text gjson.Result) { s.sections = put(s.sections, name.Str, text.Raw) })
 		each("toolsRemoved", func(_, tool gjson.Result) { s.tools = put(s.tools, tool.Get("name").Str, "null") })

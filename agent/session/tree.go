@@ -1,10 +1,10 @@
 package session
 
 import (
-	"crypto/rand"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"slices"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -19,13 +19,14 @@ type Tree struct {
 
 	mu      sync.Mutex
 	file    file
-	entries []*Entry
-	spans   []span // of the entries
-	byID    map[string]*Entry
+	nodes   []node
+	places  map[string]int32 // among the nodes, by id
 	leaf    string
+	name    string
 	context *Context // of the leaf; nil when it must be built again
 	stats   Stats
-	counted int // how many entries stats covers
+	counted int32 // how many nodes stats covers
+	shelved int32 // likewise for shelving
 }
 
 // Header returns the session's first line.
@@ -41,59 +42,9 @@ func (t *Tree) Leaf() string {
 	return t.leaf
 }
 
-// Entries returns every entry, of every branch, in the order that they were added.
-// Those that a compaction has replaced are read from the file again.
-func (t *Tree) Entries() []*Entry { return t.EntriesAfter(0) }
-
-// EntriesAfter is Entries without the first n, at a cost that does not depend on those.
-func (t *Tree) EntriesAfter(n uint) []*Entry {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.fetchAll(slices.Clone(t.entries[min(n, uint(len(t.entries))):]))
-}
-
-// ofKind returns the entries of a kind that is never shelved.
-func (t *Tree) ofKind(kind Kind) (found []*Entry) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, e := range t.entries {
-		if e.Kind == kind {
-			found = append(found, e)
-		}
-	}
-	return found
-}
-
-// Entry returns the entry with an id.
-func (t *Tree) Entry(id string) (*Entry, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if e := t.byID[id]; e != nil {
-		return t.fetch(e), nil
-	}
-	return nil, fmt.Errorf("the session has no entry %q", id)
-}
-
-// Branch returns the entries from the root down to the one with the given id.
-func (t *Tree) Branch(id string) []*Entry {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.fetchAll(t.branch(id))
-}
-
-// branch ends, since an entry's parent is always an earlier entry.
-func (t *Tree) branch(id string) []*Entry {
-	var path []*Entry
-	for e := t.byID[id]; e != nil; e = t.byID[e.ParentID] {
-		path = append(path, e)
-	}
-	slices.Reverse(path)
-	return path
-}
-
 // Move makes id the leaf, so that the next entry starts a branch there. With "", it starts a new root.
 func (t *Tree) Move(id string) error {
-	if _, err := t.Entry(id); id != "" && err != nil {
+	if _, err := t.Place(id); id != "" && err != nil {
 		return err
 	}
 	t.mu.Lock()
@@ -126,10 +77,10 @@ func (t *Tree) add(kind Kind, write func(*jsonw.Writer)) (*Entry, error) {
 }
 
 func (t *Tree) next(kind Kind) *Entry {
-	e := &Entry{Kind: kind, ParentID: t.leaf, Timestamp: time.Now().UTC().Format(timeLayout)}
-	for e.ID == "" || t.byID[e.ID] != nil {
+	e := &Entry{Kind: kind, ParentID: t.leaf, Timestamp: timestamp(time.Now())}
+	for taken := true; taken; _, taken = t.places[e.ID] {
 		var id [4]byte
-		_, _ = rand.Read(id[:]) // it never fails
+		binary.BigEndian.PutUint32(id[:], rand.Uint32()) // an id need only differ from the others
 		e.ID = hex.EncodeToString(id[:])
 	}
 	return e
@@ -140,21 +91,23 @@ func (t *Tree) save(e *Entry) error {
 	if err != nil {
 		return fmt.Errorf("cannot save the session: %w", err)
 	}
-	if t.index(e, at); e.Kind == KindCompaction {
-		t.shelve(e)
+	if place := t.index(e, at); e.Kind == KindCompaction && t.file.canShelve() {
+		t.shelve(place)
 	}
-	if t.context != nil && e.Kind == KindMessage {
-		t.context.add(e, e.Message)
-	} else {
+	if t.context != nil && !t.context.extend(e) {
 		t.context = nil
 	}
 	return nil
 }
 
-func (t *Tree) index(e *Entry, at span) {
-	t.entries, t.spans = append(t.entries, e), append(t.spans, at)
-	t.byID[e.ID] = e
-	t.leaf = e.ID
+func (t *Tree) index(e *Entry, at span) (place int32) {
+	// The id may be part of a long line, which it would keep in memory.
+	place, t.leaf = int32(len(t.nodes)), strings.Clone(e.ID)
+	t.nodes = append(t.nodes, node{id: t.leaf, parent: t.placeOf(e.ParentID), class: e.class(), at: at, entry: e})
+	if t.places[t.leaf] = place; e.Kind == KindInfo {
+		t.name = e.Get("name").Str
+	}
+	return place
 }
 
 // SetModel records a change of model.
@@ -188,15 +141,14 @@ func (t *Tree) SetName(name string) error {
 
 // Name returns the session's latest name, or "".
 func (t *Tree) Name() string {
-	if named := t.ofKind(KindInfo); len(named) > 0 {
-		return named[len(named)-1].Get("name").Str
-	}
-	return ""
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.name
 }
 
 // SetLabel marks the entry with an id. An empty label removes the mark.
 func (t *Tree) SetLabel(id, label string) error {
-	if _, err := t.Entry(id); err != nil {
+	if _, err := t.Place(id); err != nil {
 		return err
 	}
 	_, err := t.add(KindLabel, func(w *jsonw.Writer) {
@@ -215,7 +167,7 @@ type Label struct {
 // Labels returns the marks, by the id of their entry.
 func (t *Tree) Labels() map[string]Label {
 	labels := map[string]Label{}
-	for _, e := range t.ofKind(KindLabel) {
+	for e := range t.matching(0, func(n *node) bool { return n.class == notMessage && n.entry.Kind == KindLabel }) {
 		if target, text := e.Get("targetId").Str, e.Get("label").Str; text == "" {
 			delete(labels, target)
 		} else {

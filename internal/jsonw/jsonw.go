@@ -66,6 +66,9 @@ func (w *Writer) Literal(name, value string) {
 	}
 }
 
+// Next returns B, ready for a value that the caller appends.
+func (w *Writer) Next(name string) []byte { w.name(name); return w.B }
+
 // Member writes a member whose name, unlike the others', may be empty.
 func (w *Writer) Member(name, value string) {
 	w.name("")
