@@ -45,9 +45,10 @@ func (s *Session) userMounts(c Resources) (mounts []sandbox.Mount) {
 	}
 
 	// Nothing of the project can be read yet. Loading the skills looks again, and reports any trouble.
-	for _, found := range skill.Find(s.files, s.skillSources(c, false), func(string) {}) {
-		file, err := filepath.EvalSymlinks(found.Path)
-		if _, inside := s.files.InProject(found.Path); inside || err != nil || locate(mounts, file) != "" {
+	files := s.files.Remembering()
+	for _, found := range skill.Find(files, s.skillSources(c, false), func(string) {}) {
+		file, inside := files.Follow(found.Path)
+		if inside || locate(mounts, file) != "" {
 			continue
 		}
 		// A link among the user's skills leads nowhere in the sandbox, so its target gets a mount.
@@ -62,11 +63,12 @@ func (s *Session) userMounts(c Resources) (mounts []sandbox.Mount) {
 }
 
 // skillLocation returns where the sandbox has a skill's file.
-func (s *Session) skillLocation(file string) string {
-	if _, inside := s.files.InProject(file); inside {
-		return s.inSandbox(file)
+func (s *Session) skillLocation(files resource.Files, file string) string {
+	target, inside := files.Follow(file)
+	if inside {
+		return path.Join(sandbox.Workspace, target)
 	}
-	location := locate(s.mounts, hostpath.Real(file))
+	location := locate(s.mounts, target)
 	if location == "" {
 		s.notice(fmt.Sprintf("the sandbox will have the files of %s from pier's next start", file))
 	}
@@ -76,6 +78,9 @@ func (s *Session) skillLocation(file string) string {
 // skillMount returns the mount for the skill whose text is in file, unless that is no skill.
 func (s *Session) skillMount(found skill.Skill, file string) (_ sandbox.Mount, ok bool) {
 	name, dir := filepath.Base(found.Path), filepath.Dir(file)
+	if _, err := os.Stat(file); err != nil {
+		return sandbox.Mount{}, false
+	}
 	if found.HasFolder() {
 		name = filepath.Base(filepath.Dir(found.Path))
 		if filepath.Base(file) == filepath.Base(found.Path) && s.mountable(dir) {

@@ -11,6 +11,7 @@ import (
 	"pier/agent/prompt"
 	"pier/agent/resource"
 	"pier/agent/skill"
+	"pier/runner"
 	"pier/sandbox"
 )
 
@@ -63,6 +64,15 @@ func (s *Session) skillSources(c Resources, trusted bool) []resource.Source {
 	return s.sources(c.Skills, !c.NoSkills, project, user, s.packageSources(packages.Skills))
 }
 
+func (s *Session) templateSources(c Resources, trusted bool) []resource.Source {
+	var project []resource.Source
+	if trusted {
+		project = resource.Sources(resource.ScopeProject, s.projectConfig(), s.settings.Project.Prompts, s.projectConfig("prompts"))
+	}
+	user := resource.Sources(resource.ScopeUser, s.home.Path(), s.settings.User.Prompts, s.home.Path("prompts"))
+	return s.sources(c.Templates, !c.NoTemplates, project, user, s.packageSources(packages.Prompts))
+}
+
 // inSandbox returns the path by which the model knows a file: the sandbox's if it is the project's.
 func (s *Session) inSandbox(file string) string {
 	if rel, inside := s.files.InProject(file); inside {
@@ -73,16 +83,17 @@ func (s *Session) inSandbox(file string) string {
 
 func (s *Session) loadResources(c Resources, trusted bool) error {
 	s.loadPackages(trusted, s.notice)
-	s.skills = skill.Load(s.files, skill.Find(s.files, s.skillSources(c, trusted), s.notice), s.notice)
-	for i := range s.skills {
-		s.skills[i].Location = s.skillLocation(s.skills[i].Path)
+	skills, templates := s.skillSources(c, trusted), s.templateSources(c, trusted)
+	if err := s.runner.ReadProject(func(project runner.ProjectFiles) {
+		files := resource.Files{Root: s.files.Root, Project: project}.Remembering()
+		s.skills = skill.Load(files, skill.Find(files, skills, s.notice), s.notice)
+		s.templates = prompt.Templates(files, templates, s.notice)
+		for i := range s.skills {
+			s.skills[i].Location = s.skillLocation(files, s.skills[i].Path)
+		}
+	}); err != nil {
+		return err
 	}
-	var project []resource.Source
-	if trusted {
-		project = resource.Sources(resource.ScopeProject, s.projectConfig(), s.settings.Project.Prompts, s.projectConfig("prompts"))
-	}
-	user := resource.Sources(resource.ScopeUser, s.home.Path(), s.settings.User.Prompts, s.home.Path("prompts"))
-	s.templates = prompt.Templates(s.files, s.sources(c.Templates, !c.NoTemplates, project, user, s.packageSources(packages.Prompts)), s.notice)
 
 	system := prompt.System{Sandbox: s.runner.Describe() + "\n" + describeMounts(s.mounts), Dir: s.runner.Dir()}
 	var err error

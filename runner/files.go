@@ -94,3 +94,23 @@ func (r *Runner) ReadProjectDir(name string) (entries []fs.DirEntry, err error) 
 	})
 	return entries, err
 }
+
+// ProjectFiles reads as [Runner.ReadProjectFile] and [Runner.ReadProjectDir] do.
+type ProjectFiles struct{ view *workspace.View }
+
+// ReadProject is for reading many files: the policy, and each folder's links, are looked at once for them all.
+// read must not use the runner.
+func (r *Runner) ReadProject(read func(ProjectFiles)) error {
+	return r.withApproved(func(view *workspace.View) error {
+		read(ProjectFiles{view})
+		return nil
+	})
+}
+
+// ReadProjectFile is [Runner.ReadProjectFile].
+func (p ProjectFiles) ReadProjectFile(name string, limit int64) ([]byte, error) {
+	return p.view.ReadFile(name, limit)
+}
+
+// ReadProjectDir is [Runner.ReadProjectDir].
+func (p ProjectFiles) ReadProjectDir(name string) ([]fs.DirEntry, error) { return p.view.ReadDir(name) }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -26,6 +25,8 @@ type Template struct {
 // Templates reads the Markdown files in sources. Of two with one name, the first is kept.
 func Templates(files resource.Files, sources []resource.Source, notice func(string)) []Template {
 	var templates []Template
+	var total resource.Total
+	taken := map[string]bool{}
 	for _, source := range sources {
 		var paths []string
 		files.Walk(source, "prompt templates", notice, func(_ int, found []string) (deeper bool) {
@@ -34,7 +35,7 @@ func Templates(files resource.Files, sources []resource.Source, notice func(stri
 		})
 		for _, path := range paths {
 			name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-			if source.Skips(path) || slices.ContainsFunc(templates, func(t Template) bool { return t.Name == name }) {
+			if source.Skips(path) || taken[name] {
 				continue
 			}
 			front, body, err := files.Markdown(path)
@@ -42,6 +43,11 @@ func Templates(files resource.Files, sources []resource.Source, notice func(stri
 				notice(fmt.Sprintf("prompt template not loaded: %v", err))
 				continue
 			}
+			if err := total.Add(front, body); err != nil {
+				notice(fmt.Sprintf("no more prompt templates loaded, from %s on: %v", path, err))
+				return templates
+			}
+			taken[name] = true
 			templates = append(templates, Template{name, cmp.Or(front.Description, headline(body)), path, source.Scope, body})
 		}
 	}

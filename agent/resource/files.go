@@ -33,6 +33,15 @@ type Project interface {
 type Files struct {
 	Root    string  // the project's root, with no links in it
 	Project Project // while nil, the project looks empty
+
+	links map[string]string // if not nil, the target of each path that has been asked about, or ""
+}
+
+// Remembering returns Files for one pass over many files, which ask only once whether a path is a link.
+// They are not for concurrent use.
+func (f Files) Remembering() Files {
+	f.links = map[string]string{}
+	return f
 }
 
 // Read returns a regular file of at most limit bytes.
@@ -49,7 +58,7 @@ func (f Files) Read(path string, limit int64) ([]byte, error) {
 // Text returns a text file, with \n line ends.
 func (f Files) Text(path string) (string, error) {
 	data, err := f.Read(path, MaxText)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(Decode(data)), err
+	return strings.ReplaceAll(strings.ReplaceAll(Decode(data), "\r\n", "\n"), "\r", "\n"), err
 }
 
 // Decode turns bytes into text: UTF-8, unless a byte order mark says otherwise.
@@ -70,21 +79,27 @@ func (f Files) List(path string) ([]fs.DirEntry, error) {
 	return f.Project.ReadProjectDir(rel)
 }
 
-// InProject reports whether path leads into the project, and where. It follows links only as far as the project's
-// root: those beyond it are the project's own, and not to be trusted.
+// InProject reports whether path leads into the project, and where.
 func (f Files) InProject(path string) (rel string, inside bool) {
-	if f.Root == "" {
-		return "", false
+	if f.Root != "" {
+		if rel, inside = f.Follow(path); inside {
+			return rel, true
+		}
 	}
+	return "", false
+}
+
+// Follow returns where path leads: on the host, or else from the project's root. It follows links only as far as
+// that root: those beyond it are the project's own, and not to be trusted.
+func (f Files) Follow(path string) (target string, inProject bool) {
 	at, rest := "/", strings.Split(filepath.Clean(path), "/")
 	for links := 0; at != f.Root; {
 		if len(rest) == 0 || links > maxLinks {
-			return "", false
+			return filepath.Join(at, filepath.Join(rest...)), false
 		}
 		next := filepath.Join(at, rest[0])
 		rest = rest[1:]
-		target, err := os.Readlink(next)
-		if err != nil {
+		if target = f.readlink(next); target == "" {
 			at = next
 			continue
 		}
@@ -95,6 +110,16 @@ func (f Files) InProject(path string) (rel string, inside bool) {
 		rest = append(strings.Split(target, "/"), rest...)
 	}
 	return filepath.Clean(filepath.Join(rest...)), true
+}
+
+func (f Files) readlink(path string) string {
+	target, known := f.links[path]
+	if !known {
+		if target, _ = os.Readlink(path); f.links != nil { // most paths are not links
+			f.links[path] = target
+		}
+	}
+	return target
 }
 
 // Missing reports whether err says that there is no such file.

@@ -49,12 +49,13 @@ func Sources(scope Scope, base string, list []string, usual ...string) []Source 
 	for _, path := range usual {
 		sources = append(sources, Source{Path: path, Scope: scope})
 	}
+	usualFilter, namedFilter := parseFilter(base, signed), parseFilter(base, slices.Concat(signed, patterns))
 	for i, source := range sources {
-		filter := signed
+		filter := usualFilter
 		if source.Named {
-			filter = slices.Concat(signed, patterns)
+			filter = namedFilter
 		}
-		sources[i].Skip = func(path string) bool { return !Selects(base, filter, path) }
+		sources[i].Skip = func(path string) bool { return !filter.selects(path) }
 	}
 	return sources
 }
@@ -65,42 +66,66 @@ func Signed(item string) bool { return strings.IndexAny(item, "!+-") == 0 }
 // Selects applies a filter to a file. With no plain pattern it starts from all files; then !pattern leaves some out,
 // +path brings one back, and -path leaves one out whatever else is said.
 func Selects(base string, filter []string, path string) bool {
-	// A skill goes by its folder's name as well as its file's.
-	names := []string{path}
-	if filepath.Base(path) == "SKILL.md" {
-		names = append(names, filepath.Dir(path))
-	}
+	return parseFilter(base, filter).selects(path)
+}
+
+type filter struct {
+	base          string
+	only, except  *ignore.File // nil for no patterns
+	kept, dropped []string
+}
+
+func parseFilter(base string, list []string) filter {
+	f := filter{base: base}
 	var only, except []string
-	kept := false
-	for _, item := range filter {
+	for _, item := range list {
 		switch {
 		case !Signed(item):
 			only = append(only, item)
 		case item[0] == '!':
 			except = append(except, item[1:])
-		case !slices.Contains(names, Abs(base, item[1:])):
 		case item[0] == '-':
-			return false
+			f.dropped = append(f.dropped, Abs(base, item[1:]))
 		default:
-			kept = true
+			f.kept = append(f.kept, Abs(base, item[1:]))
 		}
 	}
-	return kept || (only == nil || matchesAny(only, base, names)) && !matchesAny(except, base, names)
+	f.only, f.except = anchored(only), anchored(except)
+	return f
 }
 
-// matchesAny tries each pattern on each path in full, from base, and by its last name.
-func matchesAny(patterns []string, base string, paths []string) bool {
+func anchored(patterns []string) *ignore.File {
+	var lines []byte
 	for _, pattern := range patterns {
 		if strings.HasPrefix(pattern, "~") {
 			pattern = Abs("/", pattern)
 		}
-		anchored := ignore.ParseFile([]byte("/" + strings.TrimPrefix(filepath.Clean(pattern), "/")))
-		for _, path := range paths {
-			rel, _ := filepath.Rel(base, path) // both are absolute
-			for _, name := range []string{strings.TrimPrefix(path, "/"), rel, filepath.Base(path)} {
-				if matched, _ := anchored.Match(name, false); matched {
-					return true
-				}
+		lines = append(lines, "/"+strings.TrimPrefix(filepath.Clean(pattern), "/")+"\n"...)
+	}
+	if lines == nil {
+		return nil
+	}
+	return ignore.ParseFile(lines)
+}
+
+func (f filter) selects(path string) bool {
+	// A skill goes by its folder's name as well as its file's.
+	names := []string{path}
+	if filepath.Base(path) == "SKILL.md" {
+		names = append(names, filepath.Dir(path))
+	}
+	named := func(path string) bool { return slices.Contains(names, path) }
+	return !slices.ContainsFunc(f.dropped, named) &&
+		(slices.ContainsFunc(f.kept, named) || (f.only == nil || f.matches(f.only, names)) && (f.except == nil || !f.matches(f.except, names)))
+}
+
+// matches tries the patterns on each path in full, from the base, and by its last name.
+func (f filter) matches(patterns *ignore.File, paths []string) bool {
+	for _, path := range paths {
+		rel, _ := filepath.Rel(f.base, path) // both are absolute
+		for _, name := range []string{strings.TrimPrefix(path, "/"), rel, filepath.Base(path)} {
+			if matched, _ := patterns.Match(name, false); matched {
+				return true
 			}
 		}
 	}

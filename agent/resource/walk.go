@@ -13,7 +13,7 @@ import (
 // A walk stops at these, since links can make a tree endless.
 const (
 	maxDepth   = 8
-	maxFolders = 5000
+	maxFolders = 20_000
 )
 
 // A Visit gets the wanted files of one folder, and says whether to go on into its folders.

@@ -55,9 +55,14 @@ func Find(files resource.Files, sources []resource.Source, notice func(string)) 
 // Load reads the skills that Find found. Of two with one name, the first is kept.
 func Load(files resource.Files, found []Skill, notice func(string)) []Skill {
 	var skills []Skill
+	var total resource.Total
 	byName := map[string]Skill{}
 	for _, skill := range found {
 		front, body, err := files.Markdown(skill.Path)
+		if err := total.Add(front, body); err != nil {
+			notice(fmt.Sprintf("no more skills loaded, from %s on: %v", skill.Path, err))
+			break
+		}
 		if err == nil && front.Description == "" {
 			if !skill.HasFolder() {
 				continue // an ordinary Markdown file, such as a README

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"pier/agent/resource"
 	"pier/agent/tools/picture"
 	"pier/agent/tui/theme"
+	"pier/internal/bounded"
 	"pier/sandbox"
 )
 
@@ -33,7 +35,10 @@ type attachment struct {
 
 // paste takes what was pasted or dropped. A terminal reports a drop as a paste of the files' paths.
 func (m *model) paste(text string) {
-	m.menu = nil
+	if m.menu = nil; len(text) > maxDraft {
+		m.failed(fmt.Errorf("the paste is %w: save it in the project and ask the model to search it", bounded.TooLargeError(maxDraft)))
+		return
+	}
 	paths := droppedPaths(text)
 	if paths == nil || strings.HasPrefix(m.editor.Text(), "/") {
 		m.editor.Paste(text)
@@ -167,7 +172,10 @@ func (m *model) sandboxPath(path string) (string, bool) {
 func (m *model) compose(draft string) (prompt mode.Prompt) {
 	var text strings.Builder
 	for rest := draft; rest != ""; {
-		end := strings.IndexFunc(rest+" ", unicode.IsSpace)
+		end := strings.IndexFunc(rest, unicode.IsSpace)
+		if end < 0 {
+			end = len(rest)
+		}
 		text.WriteString(m.resolveMention(rest[:end]) + rest[end:min(end+1, len(rest))])
 		rest = rest[min(end+1, len(rest)):]
 	}

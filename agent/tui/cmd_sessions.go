@@ -20,8 +20,8 @@ import (
 	"pier/agent/tui/transcript"
 )
 
-// maxResumable is how many sessions /resume offers. Each must be read to be described.
-const maxResumable = 200
+// outlined is how many sessions /resume reads whole. Of older ones it reads only the start.
+const outlined = 200
 
 // switched shows the session as it is after an attempt to change it, which may have got part of the way.
 func (m *model) switched(err error, news string) {
@@ -65,9 +65,9 @@ func (m *model) resume(string) {
 	m.work("Reading sessions", func(ctx context.Context) (func(), error) {
 		stored, err := m.session.Sessions()
 		var items []picker.Item
-		for _, info := range stored[:min(len(stored), maxResumable)] {
+		for i, info := range stored {
 			if ctx.Err() == nil {
-				items = append(items, sessionItem(info, info.Path == m.session.Tree().Path()))
+				items = append(items, sessionItem(info, info.Path == m.session.Tree().Path(), i < outlined))
 			}
 		}
 		return func() {
@@ -80,21 +80,20 @@ func (m *model) resume(string) {
 	})
 }
 
-func sessionItem(info session.Info, current bool) picker.Item {
+func sessionItem(info session.Info, current, whole bool) picker.Item {
 	item := picker.Item{Value: info.Path, Lead: tick(current), Label: "(unreadable)", Detail: age(info.Modified), Hidden: info.ID}
-	tree, err := session.Read(info.Path, func(string) {})
+	outline, err := info.Outline(whole)
 	if err != nil {
 		return item
 	}
-	var prompts []string
-	for _, entry := range tree.Entries() {
-		if entry.Message != nil && entry.Message.Role == llm.RoleUser {
-			prompts = append(prompts, oneLine(entry.Message.Text()))
-		}
+	if item.Label = cmp.Or(oneLine(outline.Title()), "(empty)"); whole {
+		item.Detail += " · " + rows.Count(len(outline.Prompts), "prompt")
 	}
-	item.Label = cmp.Or(tree.Name(), cmp.Or(prompts...), "(empty)")
-	item.Detail += " · " + rows.Count(len(prompts), "prompt")
-	item.Hidden += " " + strings.Join(prompts, " ")
+	words := []string{info.ID}
+	for _, prompt := range outline.Prompts {
+		words = append(words, oneLine(prompt))
+	}
+	item.Hidden = strings.Join(words, " ")
 	return item
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"pier/agent"
 	"pier/agent/llm"
@@ -12,6 +14,11 @@ import (
 	"pier/agent/tui/keys"
 	"pier/agent/tui/picker"
 	"pier/agent/tui/theme"
+)
+
+const (
+	deepestLead    = 40  // columns of the lines that show the forks
+	searchedOutput = 300 // characters of a tool's result; other messages are searched whole
 )
 
 func treeFilters() []string {
@@ -69,21 +76,24 @@ func (m *model) openTree(filter, at string) {
 func treeItems(tree *session.Tree, filter string) (items []picker.Item, present string) {
 	labels := tree.Labels()
 	// An entry that is left out hands its children to the nearest one above it that is shown.
-	shownAs, children := map[string]string{}, map[string][]*session.Entry{}
-	for _, entry := range tree.Entries() {
-		parent := shownAs[entry.ParentID]
-		if shownAs[entry.ID] = parent; passes(entry, filter, labels[entry.ID].Text != "") {
-			shownAs[entry.ID], children[parent] = entry.ID, append(children[parent], entry)
+	shownAs, children := map[string]string{}, map[string][]picker.Item{}
+	for entry := range tree.All(0) {
+		id, parent := strings.Clone(entry.ID), shownAs[entry.ParentID] // the entry's own would keep its text in memory
+		if shownAs[id] = parent; passes(entry, filter, labels[id].Text != "") {
+			shownAs[id], children[parent] = id, append(children[parent], describeEntry(id, entry))
 		}
 	}
 	present = shownAs[tree.Leaf()]
 
 	type visit struct {
-		entry        *session.Entry
+		item         picker.Item
 		first, below string // the lines before it, and before what follows it
 	}
 	var stack []visit
 	push := func(parent, lines string) {
+		if runes := utf8.RuneCountInString(lines); runes > deepestLead {
+			lines = "…" + string([]rune(lines)[runes-deepestLead+1:])
+		}
 		for i, child := range slices.Backward(children[parent]) {
 			switch last := len(children[parent]) - 1; {
 			case last == 0:
@@ -98,7 +108,7 @@ func treeItems(tree *session.Tree, filter string) (items []picker.Item, present 
 	for push("", ""); len(stack) > 0; {
 		next := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		item := describeEntry(next.entry)
+		item := next.item
 		if label := labels[item.Value].Text; label != "" {
 			item.Label = "[" + label + "] " + item.Label
 		}
@@ -128,8 +138,8 @@ func passes(entry *session.Entry, filter string, labelled bool) bool {
 	return message.Role != llm.RoleAssistant || message.Text() != "" || message.Failed()
 }
 
-func describeEntry(entry *session.Entry) picker.Item {
-	item, message := picker.Item{Value: entry.ID, Label: string(entry.Kind), Role: theme.Muted}, entry.Message
+func describeEntry(id string, entry *session.Entry) picker.Item {
+	item, message := picker.Item{Value: id, Label: string(entry.Kind), Role: theme.Muted}, entry.Message
 	if message == nil {
 		return item
 	}
@@ -139,7 +149,7 @@ func describeEntry(entry *session.Entry) picker.Item {
 	case llm.RoleAssistant:
 		item.Label, item.Role = "model: "+cmp.Or(message.Text(), message.ErrorMessage, "(calls tools)"), theme.Text
 	case llm.RoleToolResult:
-		item.Label = message.ToolName + ": " + message.Text()
+		item.Label = fmt.Sprintf("%s: %.*s", message.ToolName, searchedOutput, message.Text())
 	case llm.RoleBashExecution:
 		item.Label = "! " + message.Command
 	case llm.RoleBranchSummary, llm.RoleCompactionSummary:
@@ -153,10 +163,7 @@ func describeEntry(entry *session.Entry) picker.Item {
 // leaveFor moves to an entry, once the user has said what to keep of the branch that they leave.
 func (m *model) leaveFor(id string) {
 	tree := m.session.Tree()
-	left := slices.Clone(tree.Branch(tree.Leaf()))
-	if i := slices.IndexFunc(left, func(e *session.Entry) bool { return e.ID == id }); i >= 0 {
-		left = left[i+1:]
-	}
+	left := tree.Beyond(tree.Leaf(), id)
 	if m.prefs.BranchSummary.SkipPrompt || !slices.ContainsFunc(left, func(e *session.Entry) bool { return e.Message != nil }) {
 		m.navigate(id, agent.Navigation{})
 		return

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -15,13 +14,14 @@ import (
 
 	"pier/agent/resource"
 	"pier/agent/tui/rows"
+	"pier/internal/bounded"
 	"pier/internal/hostcmd"
 	"pier/internal/plain"
 )
 
 const (
 	clipboardWait = 5 * time.Second
-	maxClipboard  = 32 << 20
+	maxDraft      = 32 << 20
 )
 
 // clipboardPrograms returns the commands that write the desktop's clipboard and that read it, an image first.
@@ -67,10 +67,9 @@ func readClipboard(ctx context.Context, host hostcmd.Host) ([]byte, error) {
 		if failure = cmp.Or(err, cmd.Start()); failure != nil {
 			continue
 		}
-		data, err := io.ReadAll(io.LimitReader(out, maxClipboard+1))
-		if len(data) > maxClipboard {
+		data, err := bounded.ReadAll(out, maxDraft)
+		if err != nil {
 			cancel()
-			err = fmt.Errorf("it holds more than %d MiB", maxClipboard>>20)
 		}
 		if failure = cmp.Or(err, cmd.Wait()); failure == nil && len(data) > 0 {
 			return data, nil
@@ -94,7 +93,7 @@ func (m *model) editOutside() {
 	program := cmp.Or(m.prefs.ExternalEditor, os.Getenv("VISUAL"), os.Getenv("EDITOR"), "nano")
 	m.lendTerminal(program, file.Name(), func(ran error) {
 		defer os.Remove(file.Name())
-		data, err := os.ReadFile(file.Name())
+		data, err := bounded.ReadFile(file.Name(), maxDraft)
 		m.mail.post(func() {
 			if ran != nil {
 				err = fmt.Errorf("the editor %q ended with %w, so the draft is as it was (set EDITOR or externalEditor)", program, ran)

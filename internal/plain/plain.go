@@ -15,9 +15,13 @@ import (
 
 // Text returns s as valid UTF-8 with no escape sequences and no controls but newline and tab.
 func Text(s string) string {
+	clean := ordinary(s, true)
+	if clean == len(s) {
+		return s
+	}
 	var f filter
-	out := make([]byte, 0, len(s))
-	for _, r := range s {
+	out := append(make([]byte, 0, len(s)), s[:clean]...)
+	for _, r := range s[clean:] {
 		if f.keeps(r) {
 			out = utf8.AppendRune(out, r)
 		}
@@ -27,24 +31,37 @@ func Text(s string) string {
 
 // Visible returns s with Go escapes for invalid bytes and for every character that cannot be
 // seen for what it is, other than space, newline and tab.
-func Visible(s string) string { return escape(s, "\n\t") }
+func Visible(s string) string { return escape(s, true) }
 
 // Line is like [Visible] but escapes newline and tab too, so that a name cannot forge a line.
-func Line(s string) string { return escape(s, "") }
+func Line(s string) string { return escape(s, false) }
 
-func escape(s, except string) string {
+func escape(s string, lines bool) string {
 	var out strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		char := s[:size]
-		invalid := r == utf8.RuneError && size == 1
-		if invalid || invisible(r) && !strings.ContainsRune(except, r) {
-			char = strings.Trim(strconv.QuoteToASCII(char), `"`)
+	done := 0
+	for at := ordinary(s, lines); at < len(s); at += ordinary(s[at:], lines) {
+		r, size := utf8.DecodeRuneInString(s[at:])
+		if invalid := r == utf8.RuneError && size == 1; invalid || invisible(r) {
+			out.WriteString(s[done:at])
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[at:at+size]), `"`))
+			done = at + size
 		}
-		out.WriteString(char)
-		s = s[size:]
+		at += size
 	}
-	return out.String()
+	if done == 0 {
+		return s
+	}
+	return out.String() + s[done:]
+}
+
+// ordinary returns how many bytes at the start of s are printable ASCII or, with lines, newlines and tabs.
+func ordinary(s string, lines bool) int {
+	for i := range len(s) {
+		if c := s[i]; (c < ' ' || c > '~') && (!lines || c != '\n' && c != '\t') {
+			return i
+		}
+	}
+	return len(s)
 }
 
 func invisible(r rune) bool {

@@ -194,6 +194,11 @@ func (v *View) Configures(path string) bool {
 
 // surveyLinks is the part of Survey that can hide something, for one folder.
 func (v *View) surveyLinks(dir string) {
+	if v.surveyed[dir] {
+		return
+	} else if v.surveyed != nil {
+		v.surveyed[dir] = true
+	}
 	files, _ := v.onHost(dir).list()
 	v.Together(func() {
 		for _, file := range files {

@@ -55,7 +55,8 @@ type View struct {
 	unsettled map[string]struct{}
 
 	snapshotMemory int
-	approvedOnly   bool // see [View.Approved]
+	approvedOnly   bool            // see [View.Approved]
+	surveyed       map[string]bool // the folders whose links it has taken in
 }
 
 // Open returns the view for the host's own reads, and for held changes.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -15,8 +16,8 @@ import (
 
 const (
 	// A paste past either size is folded.
-	foldLines, foldBytes = 10, 1000
-	maxUndo              = 200
+	foldLines, foldBytes  = 10, 1000
+	maxUndo, maxUndoBytes = 200, 32 << 20
 )
 
 // An Editor holds one draft.
@@ -38,6 +39,11 @@ type Editor struct {
 	pastes map[string]string // what the labels of folded pastes stand for
 
 	width, top int
+	laidOut    struct {
+		text  string
+		width int
+		spans []span
+	}
 }
 
 type state struct {
@@ -106,7 +112,8 @@ func (e *Editor) Replace(from, to int, text string) {
 		return
 	}
 	if e.this != typed || e.last != typed || text == " " {
-		e.undo = append(e.undo[max(0, len(e.undo)-maxUndo):], e.state)
+		steps := min(maxUndo, maxUndoBytes/(len(e.text)+1)+1)
+		e.undo = append(slices.Delete(e.undo, 0, max(0, len(e.undo)-steps)), e.state)
 	}
 	e.state, e.browsing, e.last = state{e.text[:from] + text + e.text[to:], from + len(text)}, 0, other
 }
@@ -132,12 +139,12 @@ func (e *Editor) Key(key tea.KeyPressMsg) bool {
 // Paste inserts text, or a label for it if it is long.
 func (e *Editor) Paste(text string) {
 	// Terminals send a pasted line end as a carriage return.
-	text = plain.Text(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
+	text = plain.Text(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"))
 	switch lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1; {
 	case lines > foldLines:
 		e.pastes[e.Chip("paste", rows.Count(lines, "line"))] = text
 	case len(text) > foldBytes:
-		e.pastes[e.Chip("paste", rows.Count(len([]rune(text)), "character"))] = text
+		e.pastes[e.Chip("paste", rows.Count(utf8.RuneCountInString(text), "character"))] = text
 	default:
 		e.Insert(text)
 	}

@@ -16,6 +16,9 @@ func character(text string) (string, int) {
 	case '\n':
 		return "\n", 0
 	}
+	if text[0] < utf8.RuneSelf && (len(text) == 1 || text[1] < utf8.RuneSelf) {
+		return text[:1], 1 // a draft has no controls
+	}
 	return ansi.FirstGraphemeCluster(text, ansi.GraphemeWidth)
 }
 

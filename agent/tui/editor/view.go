@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -13,11 +14,32 @@ const tab = "    "
 // A span is the bytes of one row.
 type span struct{ from, to int }
 
-// layout wraps between words where it can, and keeps the last cell free for the cursor.
-func (e *Editor) layout() (spans []span) {
+// layout returns the rows of the draft. They are valid until it changes.
+func (e *Editor) layout() []span {
+	if e.laidOut.width != e.width {
+		e.laidOut.width, e.laidOut.spans = e.width, nil
+	} else if e.laidOut.text == e.text && e.laidOut.spans != nil {
+		return e.laidOut.spans
+	}
+	// A change can move only the rows of its own line and those after it.
+	same := 0
+	for limit := min(len(e.text), len(e.laidOut.text)); same < limit && e.text[same] == e.laidOut.text[same]; {
+		same++
+	}
+	line := strings.LastIndexByte(e.text[:same], '\n') + 1
+	kept, found := slices.BinarySearchFunc(e.laidOut.spans, line, func(s span, at int) int { return s.from - at })
+	if !found {
+		kept, line = 0, 0
+	}
+	e.laidOut.text, e.laidOut.spans = e.text, e.wrap(e.laidOut.spans[:kept], line)
+	return e.laidOut.spans
+}
+
+// wrap adds the rows from the start of a line on. It breaks between words where it can, and keeps the last cell free for the cursor.
+func (e *Editor) wrap(spans []span, from int) []span {
 	room := max(e.width-1, 2)
-	from, used, afterSpace := 0, 0, 0
-	for at := 0; at < len(e.text); {
+	used, afterSpace := 0, 0
+	for at := from; at < len(e.text); {
 		char, cells := character(e.text[at:])
 		switch {
 		case char == "\n":

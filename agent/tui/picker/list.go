@@ -21,6 +21,8 @@ type Item struct {
 	Detail string
 	Hidden string     // more text for Search
 	Role   theme.Role // of the label
+
+	searched string // all its text in lower case, from the first Search on
 }
 
 // A List is items with a cursor.

@@ -65,8 +65,15 @@ func Search(items []Item, query string) []Item {
 	if len(words) == 0 {
 		return items
 	}
-	return slices.DeleteFunc(slices.Clone(items), func(item Item) bool {
-		text := strings.ToLower(item.Label + " " + item.Detail + " " + item.Hidden)
-		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
-	})
+	var found []Item
+	for i := range items {
+		item := &items[i]
+		if item.searched == "" {
+			item.searched = strings.ToLower(item.Label + " " + item.Detail + " " + item.Hidden)
+		}
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(item.searched, word) }) {
+			found = append(found, *item)
+		}
+	}
+	return found
 }
