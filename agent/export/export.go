@@ -3,6 +3,7 @@
 package export
 
 import (
+	"bufio"
 	"cmp"
 	_ "embed"
 	"errors"
@@ -77,10 +78,12 @@ func write(w io.Writer, tree *session.Tree, pier home.Dir) error {
 	if err != nil {
 		return err
 	}
-	return page.Execute(w, struct {
+	out := bufio.NewWriterSize(w, 64<<10)
+	err = page.Execute(out, struct {
 		Title    string
 		Header   session.Header
 		Stats    session.Stats
 		Branches []branch
 	}{cmp.Or(tree.Name(), "pier session"), tree.Header(), tree.Stats(), branches(tree, facts)})
+	return cmp.Or(err, out.Flush())
 }
