@@ -116,6 +116,7 @@ func (s Suite) seesHostChanges(t *testing.T, engine sandbox.Engine) {
 		`:`, `printf 1 >d/f`, `printf 2 >d/f`, `printf 3 >t; mv t d/f`, `printf 4 >>d/f`, `printf 5 >d/new`, `chmod 755 d/f`, `printf 6 >t; mv t d/f`,
 		`mkdir d/sub; printf 7 >d/sub/f`, `printf 8 >d/sub/f`, `mv d e`, `printf 9 >e/sub/f`, `mv e d`, `rm -r d/sub; mkdir d/sub; printf a >d/sub/f`,
 		`printf b >d/sub/f`, `rm d/new; ln -s f d/new`, `ln -sf sub/f d/new`, `rm -r d/sub; printf c >d/sub`, `ln d/f twin`, `printf d >twin`,
+		`mkdir one two; printf f >one/x; ln one/x two/y`, `mv one three`, `mv two four`,
 		`mkdir many; cd many; seq 9000 | xargs touch; cd ..; rm -r many; printf e >d/sub`,
 	} {
 		p.Host(t, change)

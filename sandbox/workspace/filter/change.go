@@ -153,7 +153,7 @@ func (m *mount) Rename(_ <-chan struct{}, in *fuse.RenameIn, fromBase, toBase st
 	}
 	if n.folder != nil {
 		// Events that wait name the folder's old path, and open files were judged by it.
-		m.view.Together(m.takeEvents)
+		m.takeEvents(true)
 		m.closeFiles()
 	}
 	_, before, err := m.look(n)

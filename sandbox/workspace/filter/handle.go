@@ -22,6 +22,20 @@ func maxOpen() int {
 	return int(min(limit.Cur/16, 4096))
 }
 
+// widen has the kernel make room for all the descriptors at once, while requests go on. Otherwise it doubles
+// the table as it fills, and each time keeps the request waiting for some 10 ms.
+func (m *mount) widen() {
+	if m.wide {
+		return
+	}
+	m.wide = true
+	go func(highest int) {
+		if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, highest); err == nil {
+			unix.Close(fd)
+		}
+	}(m.maxOpen + 64)
+}
+
 // A handle is a node's open file. The kernel does not say when the sandbox opens or closes one,
 // so handles are opened on demand and closed at will.
 type handle struct {
@@ -40,6 +54,7 @@ func (h *handle) release() {
 
 func (m *mount) keep(n *node, h *handle) {
 	m.drop(n)
+	m.widen()
 	h.users++
 	if n.handle = h; h.orphan {
 		return

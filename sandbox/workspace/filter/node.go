@@ -28,12 +28,15 @@ type mount struct {
 	linked  map[identity]*node // files with several names
 	open    []*node            // those with a handle, oldest first
 	maxOpen int
+	wide    bool // see widen
 	// recent are the unwatched folders of which the kernel may still have something cached.
 	recent map[*node]time.Time
 	// conditional are the folders with a hidden name in them.
 	conditional map[*node]struct{}
 	// altered are names whose entry an operation changed in a way that the kernel cannot know.
 	altered []name
+	// postponed are the events of files that the sandbox is still writing.
+	postponed map[watch.Event]uint32
 	// touched are the folders whose listing has changed, with true if their watch has ended too.
 	touched    map[*node]bool
 	recheckAll bool
@@ -48,6 +51,7 @@ func newMount(f *Filter, view *workspace.View) *mount {
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), Filter: f, view: view, watcher: watch.New(f.config.Unwatched),
 		root: root, nodes: map[uint64]*node{root.id: root}, lastID: root.id, maxOpen: maxOpen(),
 		linked: map[identity]*node{}, recent: map[*node]time.Time{}, conditional: map[*node]struct{}{}, touched: map[*node]bool{},
+		postponed: map[watch.Event]uint32{},
 	}
 	view.OnChange = func(path string, fresh bool) { f.journal.Changed(view, path, fresh) }
 	return m
@@ -113,15 +117,22 @@ const (
 // maxAbsent bounds the free names that the kernel may remember in one folder.
 const maxAbsent = 4096
 
+// pathOf returns a path of the node, and makes that name its first.
 func (m *mount) pathOf(n *node) (string, error) {
 	if n == m.root {
 		return ".", nil
 	}
-	if n == nil || len(n.names) == 0 {
+	if n == nil {
 		return "", unix.ENOENT
 	}
-	dir, err := m.pathOf(n.names[0].parent)
-	return workspace.Join(dir, n.names[0].base), err
+	for i, at := range n.names {
+		// The folder of one name may have been forgotten, or moved by the host, while the file is known by another.
+		if dir, err := m.pathOf(at.parent); err == nil {
+			n.names[0], n.names[i] = at, n.names[0]
+			return workspace.Join(dir, at.base), nil
+		}
+	}
+	return "", unix.ENOENT
 }
 
 // child returns the folder with the given id, and the path of the name in it.
@@ -227,11 +238,14 @@ func attrLifetime(lifetime time.Duration, entry *workspace.Entry) time.Duration 
 	return lifetime
 }
 
+// blockSize is what C and Python size their buffers by, and each write of theirs is a request.
+const blockSize = 64 << 10
+
 func (m *mount) fill(stat *unix.Stat_t, attr *fuse.Attr) {
 	*attr = fuse.Attr{
 		// The device goes into the number, since the host's and the private files share this file system.
 		Ino:  stat.Ino ^ (stat.Dev*0x9e3779b1)&0x3fff<<48,
-		Size: uint64(stat.Size), Blocks: uint64(stat.Blocks), Blksize: 4096,
+		Size: uint64(stat.Size), Blocks: uint64(stat.Blocks), Blksize: blockSize,
 		Atime: uint64(stat.Atim.Sec), Atimensec: uint32(stat.Atim.Nsec),
 		Mtime: uint64(stat.Mtim.Sec), Mtimensec: uint32(stat.Mtim.Nsec),
 		Ctime: uint64(stat.Ctim.Sec), Ctimensec: uint32(stat.Ctim.Nsec),

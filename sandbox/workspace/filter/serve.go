@@ -25,6 +25,8 @@ const (
 	// and to wait for it awake saves both sides a trip through the scheduler.
 	burstAfter = 24
 	spinFor    = 60 * time.Microsecond
+
+	firstInternalError = 512
 )
 
 // The requests that can wait for the disk.
@@ -152,6 +154,10 @@ func (d *device) answer(x *exchange) {
 	if !status.Ok() {
 		header := fuse.OutHeader{Length: uint32(unsafe.Sizeof(fuse.OutHeader{})), Status: -int32(status), Unique: (*fuse.InHeader)(unsafe.Pointer(&x.in)).Unique}
 		n, _ = binary.Encode(x.out[:], binary.NativeEndian, header)
+	}
+	// NFS lets out codes of the kernel's own. FUSE drops an answer with one, and the program would wait for ever.
+	if header := (*fuse.OutHeader)(unsafe.Pointer(&x.out)); header.Status <= -firstInternalError {
+		header.Status = -int32(unix.EIO)
 	}
 	if n > 0 {
 		// The client often runs on this core before the call returns. If the runtime knew of the call, it would take that

@@ -66,7 +66,7 @@ func (f *Filter) sync(thorough bool) (err error) {
 	f.mu.Lock()
 	var all []stale
 	for _, m := range f.mounts {
-		m.view.Together(m.takeEvents)
+		m.takeEvents(thorough)
 	}
 	for _, m := range f.mounts {
 		m.view.InOrder(func() {
@@ -84,16 +84,38 @@ func (f *Filter) sync(thorough bool) (err error) {
 	return err
 }
 
-// takeEvents turns the waiting events into names to check.
-func (m *mount) takeEvents() {
+// takeEvents turns the waiting events into names to check. Unless all are wanted, those of a file that the
+// sandbox is writing wait for the one that closing it raises, so that it is checked once.
+func (m *mount) takeEvents(all bool) {
 	events, lost := m.watcher.Read()
-	if lost {
-		m.survey()
-		m.recheckAll = true
+	for e, mask := range m.postponed {
+		if _, more := events[e]; more || all {
+			events[e] |= mask
+			delete(m.postponed, e)
+		}
 	}
-	if len(events) > 0 {
-		m.view.InOrder(func() { m.view.Together(func() { m.noteEvents(events) }) })
+	for e, mask := range events {
+		if !all && mask&^(unix.IN_CREATE|unix.IN_MODIFY) == 0 && m.beingWritten(e) {
+			m.postponed[e] = mask
+			delete(events, e)
+		}
 	}
+	m.view.Together(func() {
+		if lost {
+			m.survey()
+			m.recheckAll = true
+		}
+		m.view.InOrder(func() { m.noteEvents(events) })
+	})
+}
+
+func (m *mount) beingWritten(e watch.Event) bool {
+	parent := m.find(e.Dir)
+	if parent == nil {
+		return false
+	}
+	n := parent.folder.children[e.Base]
+	return n != nil && n.own && n.handle != nil && n.handle.access == workspace.Write
 }
 
 func (m *mount) noteEvents(events map[watch.Event]uint32) {

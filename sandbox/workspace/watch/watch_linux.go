@@ -78,14 +78,12 @@ const (
 
 // Read returns the events so far, each with the masks of all its occurrences. lost reports that some are missing.
 func (w *Watcher) Read() (events map[Event]uint32, lost bool) {
+	events = map[Event]uint32{}
 	w.control(func(fd int) {
 		for {
 			n, err := unix.Read(fd, w.buf)
 			if err != nil || n <= 0 {
 				return
-			}
-			if events == nil {
-				events = map[Event]uint32{}
 			}
 			for data := w.buf[:n]; len(data) >= unix.SizeofInotifyEvent; {
 				id, mask := int32(binary.NativeEndian.Uint32(data)), binary.NativeEndian.Uint32(data[4:])
