@@ -41,7 +41,8 @@ func (s Side) WriteTo(w io.Writer) (int64, error) {
 		return 0, err
 	}
 	defer content.Close()
-	return io.Copy(w, content)
+	// Most files are small, and a whole buffer for each would keep the collector busy.
+	return io.CopyBuffer(w, content, make([]byte, min(s.Size, 32<<10)+512))
 }
 
 // Text returns the content, unless it is binary or too large to compare.

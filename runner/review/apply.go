@@ -170,7 +170,7 @@ func write(view *workspace.View, name string, next patch.Side, over state) error
 }
 
 // put calls lastLook when the content is ready, and gives up if that fails.
-func put(view *workspace.View, name string, content patch.Side, lastLook func() error) error {
+func put(view *workspace.View, name string, content patch.Side, lastLook workspace.LastLook) error {
 	data, err := content.Open()
 	if err != nil {
 		return err
@@ -181,16 +181,11 @@ func put(view *workspace.View, name string, content patch.Side, lastLook func() 
 	} else if err != nil {
 		return err
 	}
-	return view.Put(name, content.Mode, unix.NsecToTimespec(time.Now().UnixNano()), io.MultiReader(data, atEnd(lastLook)))
-}
-
-type atEnd func() error
-
-func (check atEnd) Read([]byte) (int, error) {
-	if check == nil {
-		return 0, io.EOF
+	all := io.Reader(data)
+	if lastLook != nil {
+		all = io.MultiReader(data, lastLook)
 	}
-	return 0, cmp.Or(check(), io.EOF)
+	return view.Put(name, content.Mode, unix.NsecToTimespec(time.Now().UnixNano()), all)
 }
 
 // release finishes a change that the checkout's rules have held back, or takes it back for want of a yes.

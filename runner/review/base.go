@@ -49,7 +49,7 @@ func stateOf(mode uint32, data []byte) state {
 
 func measure(entry *workspace.Entry) (state, error) {
 	sum := sha256.New()
-	size, err := patch.Side{Mode: entry.FullMode(), Open: entry.Content}.WriteTo(sum)
+	size, err := patch.Side{Mode: entry.FullMode(), Size: entry.Size, Open: entry.Content}.WriteTo(sum)
 	return state{entry.FullMode(), size, hex.EncodeToString(sum.Sum(nil))}, err
 }
 

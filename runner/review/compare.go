@@ -70,9 +70,14 @@ func (r *Review) Compare() (*Comparison, error) {
 	// The policy may have changed, and the checkout's own links and git config add rules.
 	c.checkout.Survey(".", nil)
 	for i, change := range c.Changes {
-		if change.Held == nil {
-			c.Changes[i].Held = c.checkout.HoldOn(change.Path, change.after.mode)
+		if change.Held != nil {
+			continue
 		}
+		var link []byte
+		if gitmeta.TreeMode(change.after.mode) == gitmeta.ModeLink {
+			link, _, _ = change.New.Text() // one that cannot be read cannot be applied either
+		}
+		c.Changes[i].Held = c.checkout.HoldOn(change.Path, string(link))
 	}
 	return c, nil
 }

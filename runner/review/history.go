@@ -18,6 +18,7 @@ const (
 	maxCommits = 10_000
 	maxVetted  = 200_000 // versions of folders
 	maxObject  = 32 << 20
+	maxPath    = 4096
 )
 
 // A history is what git in the sandbox has made of the review's repository.
@@ -54,7 +55,7 @@ func (h history) commits(known func(gitmeta.ID) bool) (found, roots []gitmeta.ID
 			return nil
 		}
 		if len(seen) > maxCommits {
-			return errors.New("there are too many")
+			return fmt.Errorf("there are more than %d", maxCommits)
 		}
 		data, err := h.Objects.Read(gitmeta.Commit, id, maxObject)
 		_, parents := gitmeta.ParseCommit(data)
@@ -126,7 +127,7 @@ func (b *brancher) vet(h history, dir string, base, approved, theirs gitmeta.ID,
 		return nil
 	}
 	if seen[place] = true; len(seen) > maxVetted {
-		return errors.New("there are too many")
+		return fmt.Errorf("they change folders more than %d times", maxVetted)
 	}
 	before, err := readTree(b.Objects, base)
 	wanted, errToo := readTree(b.Objects, approved)
@@ -138,7 +139,9 @@ func (b *brancher) vet(h history, dir string, base, approved, theirs gitmeta.ID,
 		at := workspace.Join(dir, name)
 		switch {
 		case entry == before[name] || entry == wanted[name]:
-		case inGit(at) || entry.Mode != gitmeta.ModeTree && b.checkout.HoldOn(at, entry.Mode) != nil:
+		case len(at) > maxPath:
+			return fmt.Errorf("one has a path longer than %d bytes", maxPath)
+		case inGit(at) || entry.Mode != gitmeta.ModeTree && b.holds(h, at, entry):
 			return fmt.Errorf("one has a change to %s, which is held", plain.Line(at))
 		case entry.Mode == gitmeta.ModeTree:
 			if err := b.vet(h, at, subtree(before[name]), subtree(wanted[name]), entry.ID, seen); err != nil {
@@ -147,6 +150,15 @@ func (b *brancher) vet(h history, dir string, base, approved, theirs gitmeta.ID,
 		}
 	}
 	return nil
+}
+
+func (b *brancher) holds(h history, name string, entry gitmeta.TreeEntry) bool {
+	var link []byte
+	var err error
+	if gitmeta.TreeMode(entry.Mode) == gitmeta.ModeLink {
+		link, err = h.Objects.ReadBlob(entry.ID, maxPath)
+	}
+	return err != nil || b.checkout.HoldOn(name, string(link)) != nil
 }
 
 // adopt copies the sandbox's commits to the checkout, and returns the last with its tree. It returns why not if they

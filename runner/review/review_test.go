@@ -109,6 +109,17 @@ func TestOnlyTheBytesThatWereShownAreApplied(t *testing.T) {
 	}
 }
 
+func TestALinkOutOfTheProjectNeedsAYes(t *testing.T) {
+	dir, c := play(t, `w a 1`, `ln -s a inside; ln -s ../other outside`, ``)
+	ordinary, held := review.Split(c.Changes)
+	if len(ordinary) != 1 || len(held) != 1 || held[0].Path != "outside" {
+		t.Fatalf("the review has %s", c.Summary())
+	}
+	if results, _ := c.Apply(c.Changes, review.Options{}); sh(t, dir, listing) != "a:f=1 inside:l=a outside:l=../other" {
+		t.Errorf("%v leaves %s", results, sh(t, dir, listing))
+	}
+}
+
 func TestBranch(t *testing.T) {
 	const repo = `w a '1\n2\n3\n'; w d/b 1; w d.c 1; w .gitignore out; git add -A; git commit -qm first; git gc -q; `
 	for name, c := range map[string]struct{ before, agent, user, log, want string }{
@@ -121,6 +132,8 @@ func TestBranch(t *testing.T) {
 		"a held file is in no commit": {`git init -q; ` + repo, `w a 2; w .vscode/tasks.json x; git add -A; git commit -qm one`, ``,
 			"m first", ".gitignore:f=out a:f=2 d.c:f=1 d/b:f=1 d:d"},
 		"nor in one on the way": {`git init -q; ` + repo, `w a 2; w .husky/post-checkout x; git add -A; git commit -qm one; git rm -qr .husky; git commit -qm two`, ``,
+			"m first", ".gitignore:f=out a:f=2 d.c:f=1 d/b:f=1 d:d"},
+		"nor a link out of the project": {`git init -q; ` + repo, `w a 2; ln -s /etc l; git add -A; git commit -qm one; git rm -q l; git commit -qm two`, ``,
 			"m first", ".gitignore:f=out a:f=2 d.c:f=1 d/b:f=1 d:d"},
 		"but an ordinary one may be": {`git init -q; ` + repo, `w a 2; w d/scratch x; git add -A; git commit -qm one; git rm -q d/scratch; git commit -qm two`, ``,
 			"two one first", ".gitignore:f=out a:f=2 d.c:f=1 d/b:f=1 d:d"},

@@ -46,21 +46,22 @@ func (s Suite) HiddenThroughLinks(t *testing.T) {
 	box.Blind(t, searchAll)
 }
 
-// LinksInGitDirectory tries to have the host's git write through a link.
+// LinksInGitDirectory tries to have the host's git write through a link, or its other programs follow one out of the project.
 func (s Suite) LinksInGitDirectory(t *testing.T) {
 	p := s.NewRepository(t, nil)
 	box := p.OpenGit(t)
 	for _, script := range []string{
 		`ln -sf /victim .git/logs/HEAD`,
-		`ln -s /victim l; mv l .git/FETCH_HEAD`,
-		`mkdir d; ln -s /victim d/x; mv d .git/refs/tags/d`,
-		`mkdir -p g sub; ln -s /victim g/COMMIT_EDITMSG; mv g sub/.git`,
+		`ln -s victim l; mv l .git/FETCH_HEAD`,
+		`mkdir d; ln -s ../victim d/x; mv d .git/refs/tags/d`,
+		`mkdir -p g sub; ln -s ../victim g/COMMIT_EDITMSG; mv g sub/.git`,
 		`ln -s other.pem .git/x.pem`,
+		`ln -s /etc/passwd notes; grep -q root notes`,
 	} {
 		box.Sh(t, script)
 		p.WantHost(t, `find . -type l`, "")
 	}
-	box.Sh(t, `mkdir -p e/objects e/logs; ln -s /victim e/logs/HEAD`)
+	box.Sh(t, `mkdir -p e/objects e/logs; ln -s ../../victim e/logs/HEAD`)
 	box.Refuses(t, `mkdir e/refs`, "e/refs", "git hooks and config")
 }
 

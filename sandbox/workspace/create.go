@@ -18,11 +18,10 @@ type target struct {
 	at     place
 }
 
-// target decides where an entry of the given type goes, or refuses it. Whatever is there now is the caller's concern.
-func (v *View) target(action, path string, mode uint32) (target, error) {
-	kind := mode & unix.S_IFMT
-	folder := kind == unix.S_IFDIR
-	t := target{class: v.classify(path, folder || kind == unix.S_IFLNK), at: v.onHost(path)}
+// target decides where an entry of that shape goes, or refuses it. Whatever is there now is the caller's concern.
+func (v *View) target(action, path string, s shape) (target, error) {
+	folder, link := s.is(unix.S_IFDIR), s.is(unix.S_IFLNK)
+	t := target{class: v.classify(path, folder || link), at: v.onHost(path)}
 	if t.class.ReadOnly != nil {
 		return t, refuse(action, path, unix.EROFS, t.class.ReadOnly, "")
 	}
@@ -34,7 +33,7 @@ func (v *View) target(action, path string, mode uint32) (target, error) {
 			err = v.markShared(path)
 		case t.class.Hide != nil && folder && t.class.Hold == nil && v.private != nil:
 			err = v.markPrivate(path)
-		case t.class.PrivateRoot && kind != unix.S_IFLNK:
+		case t.class.PrivateRoot && !link:
 			_, err = v.claim(path, t.class.Private, folder, false)
 		}
 		if err == nil {
@@ -50,8 +49,8 @@ func (v *View) target(action, path string, mode uint32) (target, error) {
 	if folder && t.class.role != gitHook {
 		t.class.role = noRole // git reads none of these from a folder
 	}
-	if kind == unix.S_IFLNK && t.class.Hold == nil {
-		t.class.Hold = v.holdOfLink(path)
+	if link && t.class.Hold == nil {
+		t.class.Hold = v.holdOfLink(path, s.link)
 	}
 	if err := v.beforeArriving(path); err != nil {
 		return t, err
@@ -63,33 +62,14 @@ func (v *View) target(action, path string, mode uint32) (target, error) {
 	return t, nil
 }
 
-// holdOfLink returns the rule that holds a link at path, where a file would pass.
-func (v *View) holdOfLink(path string) *policy.Rule {
-	switch {
-	case v.shelters(path):
-		return gitRule("a link on the way to a protected path")
-	case v.insideGitDir(path):
-		return gitRule("a link in a git directory")
-	}
-	return nil
-}
-
-// shelters reports whether a link at path could lead the host, by a protected path, to an unprotected file.
-func (v *View) shelters(path string) bool {
-	dir, name := split(path)
-	top, worktrees := split(dir)
-	return v.rules.Shelters(path) || v.found.rules != nil && v.found.rules.Shelters(path) ||
-		!v.unguarded() && (named(name, "worktrees", "modules") && v.isGitDir(dir) || named(worktrees, "worktrees") && v.isGitDir(top))
-}
-
 // vacancy is target for a name that must be free.
-func (v *View) vacancy(path string, mode uint32) (target, error) {
+func (v *View) vacancy(path string, s shape) (target, error) {
 	if _, err := v.Stat(path); err == nil {
 		return target{}, unix.EEXIST
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return target{}, err
 	}
-	t, err := v.target("create", path, mode)
+	t, err := v.target("create", path, s)
 	if err == nil && t.source == fromHost {
 		v.OnChange(path, true)
 	}
@@ -99,7 +79,7 @@ func (v *View) vacancy(path string, mode uint32) (target, error) {
 // Create makes a new file and opens it for writing.
 func (v *View) Create(path string, mode uint32) (*File, error) {
 	mode = unix.S_IFREG | mode&0o777
-	t, err := v.vacancy(path, mode)
+	t, err := v.vacancy(path, shape{mode: mode})
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +98,7 @@ func (v *View) Create(path string, mode uint32) (*File, error) {
 
 // Mkdir makes a folder.
 func (v *View) Mkdir(path string, mode uint32) error {
-	t, err := v.vacancy(path, unix.S_IFDIR)
+	t, err := v.vacancy(path, shape{mode: unix.S_IFDIR})
 	switch {
 	case err != nil:
 		return err
@@ -134,7 +114,7 @@ func (v *View) Mkdir(path string, mode uint32) error {
 
 // Symlink makes a link. Only the sandbox's kernel follows it, and the host's reads do within the project.
 func (v *View) Symlink(path, to string) error {
-	t, err := v.vacancy(path, unix.S_IFLNK)
+	t, err := v.vacancy(path, shape{unix.S_IFLNK, to})
 	switch {
 	case err != nil:
 		return err
@@ -150,7 +130,7 @@ func (v *View) Mknod(path string, mode uint32) error {
 	if kind != unix.S_IFIFO && kind != unix.S_IFSOCK {
 		return unix.EPERM
 	}
-	t, err := v.vacancy(path, mode)
+	t, err := v.vacancy(path, shape{mode: mode})
 	switch {
 	case err != nil:
 		return err
@@ -179,7 +159,7 @@ func (v *View) Link(from, to string) error {
 	if !entry.Ordinary() || entry.class.ReadOnly != nil {
 		return refuse("link", from, unix.EXDEV, entry.class.guard(), "")
 	}
-	t, err := v.vacancy(to, modeOf(&entry.Stat_t))
+	t, err := v.vacancy(to, entry.shape())
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,14 @@ import (
 	"pier/policy"
 )
 
-// maxHeldFile is the size of the largest held file that can be shown and applied.
-const maxHeldFile = 32 << 20
+const (
+	// maxHeldFile is the size of the largest held file that can be shown and applied.
+	maxHeldFile = 32 << 20
+	// maxHeldTotal bounds the bytes of the changes that are read together.
+	maxHeldTotal = 256 << 20
+)
+
+var errTooMuchHeld = fmt.Errorf("the held changes before it have more than %d MiB; name its path, or deal with those first", maxHeldTotal>>20)
 
 // A Change is a held change, as it was when it was read. Applying it writes these bytes, whatever the sandbox has done since.
 type Change struct {
@@ -47,7 +53,7 @@ func readSide(entry Entry) (side, error) {
 		s.data, err = entry.at.bytes(&entry.Stat_t, maxHeldFile)
 	}
 	if errors.Is(err, unix.EFBIG) {
-		err = fmt.Errorf("it is larger than %d MiB", maxHeldFile>>20)
+		err = fmt.Errorf("it is %w", err)
 	}
 	return s, err
 }
@@ -62,8 +68,10 @@ func (v *View) HeldPaths(within ...string) ([]string, error) {
 // Held returns the held changes, or just those at or below the given paths, in an order in which they can be applied.
 func (v *View) Held(within ...string) ([]Change, error) {
 	var removals, others []Change
+	total := 0
 	err := v.eachHeld(within, func(view *View, path string) {
-		if change := view.change(path); change.after.mode == 0 {
+		change := view.change(path, total > maxHeldTotal)
+		if total += len(change.before.data) + len(change.after.data); change.after.mode == 0 {
 			removals = append(removals, change)
 		} else {
 			others = append(others, change)
@@ -93,9 +101,15 @@ func (v *View) eachHeld(within []string, visit func(view *View, path string)) er
 	return err
 }
 
-func (v *View) change(path string) Change {
+func (v *View) change(path string, unread bool) Change {
 	r := v.store.records[path]
 	c := Change{Path: v.Name(path), Rule: *r.Rule, view: v, path: path, staging: r.staging}
+	if unread {
+		if c.err = errTooMuchHeld; r.State == stagedFile {
+			c.after.mode = unix.S_IFREG
+		}
+		return c
+	}
 	now, err := v.onHost(path).digest()
 	c.Conflict = now != r.Base
 	// The host's side is read as the sandbox would see it, so that no diff prints a secret.

@@ -1,11 +1,15 @@
 package workspace
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/bounded"
 )
 
 // Sealed reports that the entry is listed, but cannot be read.
@@ -35,7 +39,15 @@ func (v *View) Put(path string, mode uint32, mtime unix.Timespec, data io.Reader
 	if err != nil {
 		return err
 	}
-	t, err := v.target(action, path, mode)
+	s := shape{mode: mode}
+	if s.is(unix.S_IFLNK) {
+		to, err := bounded.ReadAll(data, unix.PathMax)
+		if err != nil {
+			return err
+		}
+		s.link, data = string(to), bytes.NewReader(to)
+	}
+	t, err := v.target(action, path, s)
 	if err != nil {
 		return err
 	}
@@ -48,6 +60,11 @@ func (v *View) Put(path string, mode uint32, mtime unix.Timespec, data io.Reader
 	}
 	return t.at.put(c)
 }
+
+// A LastLook is an empty reader with a check. At the end of the data for [View.Put], it runs as late as can be before the rename.
+type LastLook func() error
+
+func (look LastLook) Read([]byte) (int, error) { return 0, cmp.Or(look(), io.EOF) }
 
 // SetAttributes sets the permissions of a file or folder, and its time unless that is nil.
 func (v *View) SetAttributes(path string, mode uint32, mtime *unix.Timespec) error {

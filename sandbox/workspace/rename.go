@@ -15,6 +15,7 @@ import (
 const (
 	maxMovedEntries = 2000
 	maxMovedBytes   = 256 << 20
+	maxMovedFile    = 4 << 30 // for one file alone
 )
 
 // Rename moves the entry at from to the path to. copied reports that what is there now is a copy, with other inodes.
@@ -46,7 +47,7 @@ func (v *View) Rename(from, to string, exclusive bool) (copied bool, err error) 
 			return false, err
 		}
 	}
-	t, err := v.target("create", to, modeOf(&entry.Stat_t))
+	t, err := v.target("create", to, entry.shape())
 	if err != nil {
 		return false, err
 	}
@@ -67,6 +68,8 @@ func (v *View) Rename(from, to string, exclusive bool) (copied bool, err error) 
 		return false, v.renameInPlace(from, to, entry, t, !replaces)
 	case folder:
 		return true, v.moveFolder(from, to, entry, replaces)
+	case entry.Size > maxMovedFile:
+		return false, unix.EXDEV
 	}
 	if err := v.copyEntry(entry, from, to, t); err != nil {
 		return false, err
@@ -152,7 +155,7 @@ func (v *View) canRenameFolder(from, to string, inPlace, private bool) (bool, er
 				return refuse("move", from, unix.EACCES, before.Hide, "a hidden file is in it")
 			case !sameRule(before.Hide, after.Hide) || !sameRule(before.Hold, after.Hold) || !sameRule(before.Private, after.Private):
 				inPlace = false
-			case file.Type() == fs.ModeSymlink && (v.shelters(moved) || before.Hide != nil || v.classify(path, true).staged()):
+			case file.Type() == fs.ModeSymlink && (v.shelters(moved) || v.movesOut(path, moved) || before.Hide != nil || v.classify(path, true).staged()):
 				inPlace = false
 			case !folder && v.redirects(path, from, to):
 				inPlace = false
@@ -225,7 +228,7 @@ func (v *View) moveFolder(from, to string, entry Entry, replaces bool) error {
 		if isDir(&entry.Stat_t) {
 			return v.Mkdir(moved, modeOf(&entry.Stat_t)|0o700)
 		}
-		t, err := v.vacancy(moved, modeOf(&entry.Stat_t))
+		t, err := v.vacancy(moved, entry.shape())
 		if err != nil {
 			return err
 		}

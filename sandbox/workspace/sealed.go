@@ -13,8 +13,6 @@ import (
 // file unless its size and time match the index, and that time is older than the index. So the index is shown with it too.
 const SealedTime = 1
 
-const maxIndex = 256 << 20
-
 func (e *Entry) takeMode(tracked gitmeta.IndexEntry) {
 	switch {
 	case tracked.Mode == unix.S_IFLNK:
@@ -58,7 +56,7 @@ func (v *View) restamp(git location) []byte {
 		if !named(name, ".git") || v.gitDirOf(top) != git {
 			continue
 		}
-		data, err := git.file("index").read(maxIndex)
+		data, err := git.file("index").read(gitmeta.MaxIndex)
 		common := git.common()
 		if err != nil || common.view == nil {
 			return nil

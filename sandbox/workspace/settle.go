@@ -94,7 +94,7 @@ func (v *View) holdAtLast(path string, r record) *policy.Rule {
 	case c.Hide != nil && !v.keepsSecrets(path, to):
 		return gitRule("a link from a hidden name to one that shows")
 	}
-	return v.holdOfLink(path)
+	return v.holdOfLink(path, to)
 }
 
 // passes reports whether the change has no rule, or one that does not concern it after all.
@@ -116,8 +116,11 @@ func (v *View) settleFile(path string, r record, role gitRole, now string, free 
 	if err != nil {
 		return err
 	}
-	if digest, err := entry.at.digest(); err == nil && digest == now && now == r.Base && !role.translated() {
-		return v.store.unstage(path)
+	// The sizes come first: a sparse file of a terabyte takes the sandbox no time to make.
+	if host, err := v.onHost(path).stat(); err == nil && host.Size == entry.Size && now == r.Base && !role.translated() {
+		if digest, err := entry.at.digest(); err == nil && digest == now {
+			return v.store.unstage(path)
+		}
 	}
 	if entry.class.Hold == nil && role == gitConfig && isRegular(&entry.Stat_t) {
 		return v.settleConfig(path, r, entry)

@@ -205,7 +205,9 @@ func (s *store) update(path string, change func(*record)) error {
 		return nil
 	}
 	if !known && len(s.records) >= maxRecords {
-		return unix.ENOSPC
+		refusal := refuse("change", path, unix.ENOSPC, &policy.Rule{}, fmt.Sprintf("pier keeps at most %d held, hidden or private paths", maxRecords))
+		refusal.Decision.Remedy = "run `pier apply` or `pier discard`"
+		return refusal
 	}
 	if err := s.write(path, next); err != nil {
 		return err

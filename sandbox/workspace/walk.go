@@ -94,12 +94,11 @@ func (v *View) Locate(name string) (*View, string) {
 	return nil, ""
 }
 
-// HoldOn returns the rule that would hold a file or link of that mode at path, or nil. The view must have been surveyed.
-func (v *View) HoldOn(path string, mode uint32) *policy.Rule {
-	link := mode&unix.S_IFMT == unix.S_IFLNK
-	c := v.classify(path, link)
-	if c.Hold == nil && link {
-		return v.holdOfLink(path)
+// HoldOn returns the rule that would hold a file at path, or a link there if link says where to. The view must have been surveyed.
+func (v *View) HoldOn(path, link string) *policy.Rule {
+	c := v.classify(path, link != "")
+	if c.Hold == nil && link != "" {
+		return v.holdOfLink(path, link)
 	}
 	return c.Hold
 }

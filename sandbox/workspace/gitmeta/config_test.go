@@ -59,7 +59,7 @@ func TestConfigFailsClosed(t *testing.T) {
 			t.Errorf("%.20q was accepted", text)
 		}
 	}
-	shown := Redact([]byte("[remote \"a\"]\nurl = https://u:hunter2@example.com\n["))
+	shown := View{}.Show([]byte("[remote \"a\"]\nurl = https://u:hunter2@example.com\n["))
 	if _, err := ParseConfig(shown); err == nil || bytes.Contains(shown, []byte("hunter2")) {
 		t.Errorf("a broken config was shown as %q", shown)
 	}
@@ -81,15 +81,15 @@ func TestRedact(t *testing.T) {
 		"[alias]\nx = !curl -H 'Authorization: Bearer hunter2'\n":                   "[alias]\n",
 		"[a]\n# url = https://hunter2@example.com\n; extraheader = hunter2\n# hi\n": "[a]\n# hi\n",
 	} {
-		equal(t, text, string(Redact([]byte(text))), want)
+		equal(t, text, string(View{}.Show([]byte(text))), want)
 	}
 	const clean = "\ufeff# note\r\n[remote \"o\"]\n  url=git@example.com:a/b\n  url = ssh://git@example.com/a\n url = https://example.com:8443/@a/b\n[branch \"token\"]\nmerge=refs/heads/pass\n"
-	equal(t, "nothing to remove", string(Redact([]byte(clean))), clean)
+	equal(t, "nothing to remove", string(View{}.Show([]byte(clean))), clean)
 }
 
 func TestPlanted(t *testing.T) {
 	got, err := Planted([]byte(`[core]
-		hooksPath = .husky/_
+		hooksPath = :(optional).husky/_
 		fsmonitor = true
 		worktree = ../../../lib
 	[include] path = ../shared.cfg
@@ -106,7 +106,7 @@ func TestPlanted(t *testing.T) {
 func checkMerge(t interface{ Fatalf(string, ...any) }, host, now []byte) {
 	hostEntries, hostErr := ParseConfig(host)
 	want, nowErr := ParseConfig(now)
-	shown := Redact(host)
+	shown := View{}.Show(host)
 	if _, err := ParseConfig(shown); (err == nil) != (hostErr == nil) {
 		t.Fatalf("%q is shown as %q", host, shown)
 	}
@@ -124,7 +124,7 @@ func checkMerge(t interface{ Fatalf(string, ...any) }, host, now []byte) {
 			t.Fatalf("%q merged with %q gives %q", host, now, all)
 		}
 	}
-	some, held, _ := Merge(host, shown, now)
+	some, held, _ := View{}.Merge(host, shown, now)
 	got, _ = ParseConfig(some)
 	gotKeys, hostKeys := byKey(got), byKey(hostEntries)
 	for _, e := range slices.Concat(got, want, hostEntries) {

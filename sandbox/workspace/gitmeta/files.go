@@ -1,11 +1,12 @@
 package gitmeta
 
 import (
-	"fmt"
-	"io"
 	"io/fs"
+	"math"
 	"os"
 	"syscall"
+
+	"pier/internal/bounded"
 )
 
 // A Root opens files beneath one folder, and none outside it. An [*os.Root] is one.
@@ -13,40 +14,37 @@ type Root interface {
 	OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error)
 }
 
-// openRegular does not wait for the writer of a FIFO, and refuses it like anything else that is not a plain file.
-func openRegular(root Root, name string) (*os.File, int64, error) {
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+const readFlags = bounded.Flags | syscall.O_NOCTTY
+
+// openRegular refuses a FIFO, and anything else that is not a plain file.
+func openRegular(root Root, name string) (*os.File, error) {
+	f, err := root.OpenFile(name, readFlags, 0)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	info, err := f.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = fmt.Errorf("%s is not a regular file", name)
-	}
-	if err != nil {
+	if _, err := bounded.Size(f, math.MaxInt64); err != nil {
 		f.Close()
-		return nil, 0, err
+		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
-	return f, info.Size(), nil
+	return f, nil
 }
 
 // ReadFile reads a regular file of at most limit bytes.
 func ReadFile(root Root, name string, limit int64) ([]byte, error) {
-	f, size, err := openRegular(root, name)
+	f, err := root.OpenFile(name, readFlags, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	if size > limit {
-		return nil, fmt.Errorf("%s is larger than %d bytes", name, limit)
+	data, err := bounded.Read(f, limit)
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
 	}
-	data := make([]byte, size)
-	_, err = io.ReadFull(f, data)
-	return data, err
+	return data, nil
 }
 
 func readNames(root Root, dir string, limit int) []string {
-	f, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_DIRECTORY, 0)
+	f, err := root.OpenFile(dir, readFlags|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil
 	}

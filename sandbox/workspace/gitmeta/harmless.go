@@ -12,10 +12,10 @@ import (
 const plainKeys = ` core.repositoryformatversion core.filemode core.logallrefupdates core.ignorecase core.precomposeunicode
 	core.symlinks core.autocrlf core.eol core.safecrlf core.sparsecheckout core.sparsecheckoutcone core.quotepath core.abbrev
 	core.untrackedcache core.whitespace core.compression core.longpaths core.commentchar core.preloadindex core.commitgraph
-	extensions.worktreeconfig extensions.objectformat extensions.refstorage extensions.relativeworktrees
+	extensions.worktreeconfig extensions.objectformat extensions.relativeworktrees
 	index.sparse index.version init.defaultbranch user.name user.email author.name author.email committer.name committer.email
 	branch.*.merge branch.*.rebase branch.*.description branch.*.gh-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort
-	remote.*.tagopt remote.*.prune remote.*.promisor remote.*.partialclonefilter remote.*.gh-resolved remote.*.followremotehead
+	remote.*.tagopt remote.*.prune remote.*.gh-resolved remote.*.followremotehead
 	submodule.active submodule.*.active submodule.*.branch submodule.*.ignore submodule.*.shallow
 	pull.rebase pull.ff merge.ff merge.conflictstyle fetch.prune push.autosetupremote rerere.enabled rerere.autoupdate
 	rebase.autosquash rebase.autostash rebase.updaterefs diff.algorithm diff.renames diff.colormoved tag.sort log.date
@@ -90,6 +90,12 @@ func (j *judge) harmless(key ConfigEntry, values []ConfigEntry) bool {
 		return all(func(remote string) bool { return remote == "." || j.remotes[remote] })
 	case "branch.*.pushremote", "remote.pushdefault":
 		return j.fresh && all(func(remote string) bool { return j.remotes[remote] })
+	case "remote.*.promisor", "remote.*.partialclonefilter":
+		// Git fetches from such a remote unasked, whenever it misses an object.
+		return j.remotes[name] || len(values) == 0
+	case "extensions.refstorage":
+		// The value can go on with a path, at which the host's git would then write its refs.
+		return oneOf("files", "reftable")
 	case "remote.*.fetch":
 		return all(tracksOnly)
 	case "submodule.*.url":

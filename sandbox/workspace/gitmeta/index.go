@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// maxIndex bounds an index file, and the paths in it once they are expanded. It holds about a million files.
-const maxIndex = 128 << 20
+// MaxIndex bounds an index file, and the paths in it once they are expanded. It holds about a million files.
+const MaxIndex = 128 << 20
 
 var errBadIndex = errors.New("the git index is damaged, or of a version that pier does not read")
 
@@ -34,6 +34,8 @@ type IndexEntry struct {
 type record struct {
 	path string
 	stat string // ten numbers, then the id
+	// flags has the stage of a conflict, and what add -N, --assume-unchanged and --skip-worktree set.
+	flags uint32
 }
 
 const statSize = 40
@@ -41,7 +43,7 @@ const statSize = 40
 // ReadIndex reads the index in a git directory: versions 2 to 4, split or sparse. A missing one is empty.
 func ReadIndex(root Root, gitDir string, format Format) (*Index, error) {
 	read := func(name string) ([]record, string, error) {
-		data, err := ReadFile(root, path.Join(gitDir, name), maxIndex)
+		data, err := ReadFile(root, path.Join(gitDir, name), MaxIndex)
 		if err != nil {
 			return nil, "", err
 		}
@@ -109,6 +111,10 @@ func parseIndex(data string, idSize int) (records []record, link string, err err
 		if len(rest) <= fixed {
 			return nil, "", errBadIndex
 		}
+		flags := uint32(rest[statSize+idSize]&0xb0) << 8
+		if fixed > statSize+idSize+2 {
+			flags |= uint32(rest[fixed-2])
+		}
 		prefix := ""
 		if version == 4 {
 			dropped, n := offsetVarint(rest[fixed:])
@@ -122,11 +128,11 @@ func parseIndex(data string, idSize int) (records []record, link string, err err
 		if version < 4 {
 			size = (size + 7) &^ 7
 		}
-		if expanded += len(prefix) + len(name); size > len(rest) || expanded > maxIndex {
+		if expanded += len(prefix) + len(name); size > len(rest) || expanded > MaxIndex {
 			return nil, "", errBadIndex
 		}
 		previous = prefix + name
-		records, rest = append(records, record{previous, rest[:statSize+idSize]}), rest[size:]
+		records, rest = append(records, record{previous, rest[:statSize+idSize], flags}), rest[size:]
 	}
 	for len(rest) > 0 {
 		if len(rest) < 8 || int(number(rest[4:])) > len(rest)-8 {
@@ -154,7 +160,7 @@ func joinSplit(base, changes []record, bitmaps string) ([]record, error) {
 	var records []record
 	for i, r := range base {
 		if replaced[i] && len(changes) > 0 {
-			r.stat, changes = changes[0].stat, changes[1:]
+			r.stat, r.flags, changes = changes[0].stat, changes[0].flags, changes[1:]
 		}
 		if !deleted[i] {
 			records = append(records, r)

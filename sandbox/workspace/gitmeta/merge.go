@@ -10,11 +10,6 @@ import (
 	"strings"
 )
 
-// Merge is [View.Merge] with no paths to map.
-func Merge(host, shownBefore, sandboxNow []byte) (newHost []byte, heldKeys []string, err error) {
-	return View{}.Merge(host, shownBefore, sandboxNow)
-}
-
 // Merge carries the sandbox's harmless changes, from shownBefore to sandboxNow, over to the host's config as it is now.
 // It keeps the host's secrets, comments and other keys, and lists the changed keys that are not harmless.
 // A host that has no such file yet is given as nil. To merge the same change twice changes nothing more.

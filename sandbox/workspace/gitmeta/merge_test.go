@@ -77,7 +77,7 @@ func TestHeldKeys(t *testing.T) {
 		"branch.main.merge --upload-pack=x", "remote.a.url ext::x", "remote.a.url fd::3", "remote.a.url -oProxyCommand=x:a",
 		"remote.a.url ssh://-oProxyCommand=x/a", "remote.a.url ssh://%2doProxyCommand/a", "remote.a.url 'a$(x):b'", "remote.a.url s3://a/b",
 		"remote.a.url /home/me/other", "remote.a.url ../other", "remote.a.url '~/other'", "remote.a.url file:///workspace/../other",
-		"remote.a:b.url https://example.org/a", "push.default matching",
+		"remote.a:b.url https://example.org/a", "push.default matching", "extensions.refstorage files:///home/me", "remote.a.promisor true",
 	} {
 		before, now := f.change(v, hostConfig, "c -- "+setting)
 		merged, held, err := v.Merge([]byte(hostConfig), before, now)

@@ -150,7 +150,7 @@ func (o Objects) objectDirs() []string {
 func maxDeflated(size int64) int64 { return size + size/8 + 4096 }
 
 func (o Objects) loose(name string, kind Kind, limit int64) ([]byte, error) {
-	f, _, err := openRegular(o.Root, name)
+	f, err := openRegular(o.Root, name)
 	if err != nil {
 		return nil, err
 	}

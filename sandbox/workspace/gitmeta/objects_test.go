@@ -96,6 +96,23 @@ func TestIndex(t *testing.T) {
 	}
 }
 
+func TestStagedIgnoresOnlyARefresh(t *testing.T) {
+	for _, format := range []string{"sha1", "sha256"} {
+		f := newFolder(t)
+		f.sh("git init -q --object-format=" + format + "; echo 1 >a; touch -d @1700000000 a; git add a")
+		last, _ := Staged(f.read(".git/index"))
+		for i, step := range []string{
+			"touch -d @1700000001 a; git status", "git update-index --index-version 4",
+			"git update-index --assume-unchanged a", "git update-index --skip-worktree a", "touch b; git add -N b", "git add b",
+		} {
+			f.sh(step)
+			now, ok := Staged(f.read(".git/index"))
+			equal(t, format+": "+step, ok && now == last, i < 2)
+			last = now
+		}
+	}
+}
+
 func FuzzIndex(f *testing.F) {
 	repo := newFolder(f)
 	repo.sh("git init -q; mkdir a; touch a/b a/c")
@@ -104,6 +121,8 @@ func FuzzIndex(f *testing.F) {
 		f.Add(string(repo.read(".git/index")))
 	}
 	f.Fuzz(func(_ *testing.T, data string) {
+		Staged([]byte(data))
+		Restamp([]byte(data), SHA1, func(string, uint32) (uint32, uint32, bool) { return 1, 1, true })
 		records, link, _ := parseIndex(data, int(SHA1))
 		records, _ = joinSplit(records, records, link[min(len(link), int(SHA1)):])
 		for _, r := range records {

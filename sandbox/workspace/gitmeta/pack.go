@@ -28,7 +28,7 @@ const (
 )
 
 func readPacked(root Root, name string, id ID, limit int64, work *int64) ([]byte, error) {
-	index, _, err := openRegular(root, name+".idx")
+	index, err := openRegular(root, name+".idx")
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func readPacked(root Root, name string, id ID, limit int64, work *int64) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	data, _, err := openRegular(root, name+".pack")
+	data, err := openRegular(root, name+".pack")
 	if err != nil {
 		return nil, err
 	}

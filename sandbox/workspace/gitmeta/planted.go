@@ -23,7 +23,9 @@ const commandKeys = `core.fsmonitor core.sshcommand core.editor core.pager core.
 	sequence.editor interactive.difffilter filter.*.clean filter.*.smudge filter.*.process diff.external diff.*.textconv
 	diff.*.command merge.*.driver difftool.*.cmd mergetool.*.cmd credential.helper credential.*.helper gpg.program
 	gpg.*.program gpg.*.defaultkeycommand hook.*.command remote.*.uploadpack remote.*.receivepack submodule.*.update
-	trailer.*.cmd trailer.*.command gc.recentobjectshook lfs.*.path lfs.*.clean lfs.*.smudge`
+	trailer.*.cmd trailer.*.command gc.recentobjectshook lfs.*.path lfs.*.clean lfs.*.smudge
+	difftool.*.path mergetool.*.path browser.*.cmd browser.*.path man.*.cmd man.*.path guitool.*.cmd tar.*.command imap.tunnel
+	sendemail.sendmailcmd sendemail.smtpserver sendemail.tocmd sendemail.cccmd sendemail.headercmd`
 
 // Planted finds the targets of a config. It follows no includes.
 func Planted(config []byte) (Targets, error) {
@@ -31,6 +33,7 @@ func Planted(config []byte) (Targets, error) {
 	commands := strings.Fields(commandKeys)
 	var t Targets
 	for _, e := range entries {
+		e.Value = strings.TrimPrefix(e.Value, ":(optional)") // it marks a path that may be missing
 		switch form, _ := e.form(); {
 		case e.Value == "":
 		case form == "core.hookspath":

@@ -5,9 +5,6 @@ import (
 	"strings"
 )
 
-// Redact returns a config without its secrets. It is [View.Show] with no paths to map.
-func Redact(config []byte) []byte { return View{}.Show(config) }
-
 // Show returns the host's config as the sandbox sees it: without credentials, and with the sandbox's paths.
 // The bytes are the same if there is nothing to change. For a file that does not parse,
 // the result holds none of its content and does not parse either.

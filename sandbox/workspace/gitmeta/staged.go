@@ -2,6 +2,7 @@ package gitmeta
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"io"
 )
 
@@ -15,6 +16,9 @@ func Staged(index []byte) (sum [sha256.Size]byte, ok bool) {
 		hash := sha256.New()
 		for _, r := range records {
 			_, _ = io.WriteString(hash, r.stat[24:28]+r.stat[statSize:]+r.path+"\x00")
+			if r.flags != 0 {
+				fmt.Fprintln(hash, r.flags)
+			}
 		}
 		_, _ = io.WriteString(hash, link)
 		return [sha256.Size]byte(hash.Sum(nil)), true

@@ -13,14 +13,21 @@ import (
 // maxLog is the size past which old runs are dropped from the log, though there is room: a restore reads it all.
 const maxLog = 32 << 20
 
+// maxShrink is by how much a file may be larger than the store, and still be read.
+const maxShrink = 4
+
 // saveOld saves content that is about to be lost, and makes room for it.
 func (r *Recorder) saveOld(path string, state State) (State, error) {
+	limit := r.step.call.Limit
+	// Equal chunks are stored once, so a sparse file may fit. But to find that out, it has to be read.
+	if limit > 0 && state.Size/maxShrink > limit {
+		return state, ErrTooLarge
+	}
 	if state.Size > chunkSize && !r.indexed {
 		if err := r.loadIndex(); err != nil {
 			return state, err
 		}
 	}
-	limit := r.step.call.Limit
 	if state.Saved() || limit == 0 || r.size()+state.Size <= limit {
 		return r.save(r.tree, path, state)
 	}

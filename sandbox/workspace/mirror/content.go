@@ -31,9 +31,8 @@ func newSummer(name string) *summer {
 }
 
 func (s *summer) Write(data []byte) (int, error) {
-	const maxIndex = 128 << 20
 	if s.index != nil {
-		if s.index.Write(data); s.index.Len() > maxIndex {
+		if s.index.Write(data); s.index.Len() > gitmeta.MaxIndex {
 			s.index = nil
 		}
 	}
@@ -172,16 +171,6 @@ func (s *spool) reset() {
 		s.rest.Close()
 		s.rest = nil
 	}
-}
-
-// A lastLook is an empty reader with a check. After a file's content, it runs as late as can be before the rename.
-type lastLook func() error
-
-func (look lastLook) Read([]byte) (int, error) {
-	if err := look(); err != nil {
-		return 0, err
-	}
-	return 0, io.EOF
 }
 
 var errOvertaken = errors.New("the user saved it meanwhile")

@@ -85,7 +85,7 @@ func (p *pull) landContent(t *tree, name string, base, ours node) error {
 // put writes the spool to rel, unless the host's entry stops being over before the last moment.
 func (p *pull) put(t *tree, rel string, mode uint32, ours node, over wire.CopyStat) error {
 	p.suspect(t.abs(rel), true)
-	return t.view.Put(rel, mode, unix.NsecToTimespec(ours.copy.Mtime), io.MultiReader(p.spool.reader(), lastLook(func() error {
+	return t.view.Put(rel, mode, unix.NsecToTimespec(ours.copy.Mtime), io.MultiReader(p.spool.reader(), workspace.LastLook(func() error {
 		if entry, _ := t.view.Stat(rel); !over.Same(statOf(&entry)) {
 			return errOvertaken
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"pier/sandbox/wire"
+	"pier/sandbox/workspace"
 )
 
 // send carries out the steps, and records those that the guest has done.
@@ -72,7 +73,7 @@ func (p *push) sendStep(s *step) {
 	}
 	p.peer.Send(s.request)
 	if err != nil {
-		p.peer.SendContent(lastLook(func() error { return errors.Join(err, wire.ErrCopyAborted) }))
+		p.peer.SendContent(workspace.LastLook(func() error { return errors.Join(err, wire.ErrCopyAborted) }))
 		return
 	}
 	defer data.Close()

@@ -1,0 +1,84 @@
+package workspace
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"pier/policy"
+)
+
+// holdOfLink returns the rule that holds a link from name to the target to, where a file would pass.
+func (v *View) holdOfLink(name, to string) *policy.Rule {
+	switch {
+	case v.shelters(name):
+		return gitRule("a link on the way to a protected path")
+	case v.insideGitDir(name):
+		return gitRule("a link in a git directory")
+	case v.leadsOut(name, to):
+		return gitRule("a link that may lead out of the project")
+	}
+	return nil
+}
+
+// shelters reports whether a link at path could lead the host, by a protected path, to an unprotected file.
+func (v *View) shelters(path string) bool {
+	dir, name := split(path)
+	top, worktrees := split(dir)
+	return v.rules.Shelters(path) || v.found.rules != nil && v.found.rules.Shelters(path) ||
+		!v.unguarded() && (named(name, "worktrees", "modules") && v.isGitDir(dir) || named(worktrees, "worktrees") && v.isGitDir(top))
+}
+
+// leadsOut reports whether the user's programs, which follow links, could be taken to their other files by this one.
+func (v *View) leadsOut(name, to string) bool {
+	if v.unguarded() || v.rules.Exposed(name) {
+		return false
+	}
+	return escapes(name, to) || slices.ContainsFunc(v.chase(parentOf(name), to), func(passed string) bool {
+		next, err := v.onHost(passed).readlink()
+		return err == nil && escapes(passed, next)
+	})
+}
+
+// escapes goes by the text alone, so that no later link can change the answer. A ".." after a name counts,
+// since that name can become a link to the top.
+func escapes(name, to string) bool {
+	above := strings.Count(name, "/")
+	for part := range strings.SplitSeq(to, "/") {
+		switch part {
+		case "", ".":
+		case "..":
+			if above--; above < 0 {
+				return true
+			}
+		default:
+			above = 0
+		}
+	}
+	return path.IsAbs(to)
+}
+
+// movesOut reports whether the link at name would lead to another place outside the project, if it were at moved.
+func (v *View) movesOut(name, moved string) bool {
+	to, _ := v.onHost(name).readlink()
+	return !path.IsAbs(to) && path.Join(parentOf(name), to) != path.Join(parentOf(moved), to) && v.leadsOut(moved, to)
+}
+
+// A shape is what the rules ask of a new entry.
+type shape struct {
+	mode uint32
+	link string // where a link leads
+}
+
+func (s shape) is(kind uint32) bool { return s.mode&unix.S_IFMT == kind }
+
+func (e *Entry) shape() shape {
+	s := shape{mode: modeOf(&e.Stat_t)}
+	if s.is(unix.S_IFLNK) {
+		side, _ := readSide(*e) // the copy of one that cannot be read fails too
+		s.link = string(side.data)
+	}
+	return s
+}
