@@ -37,8 +37,11 @@ func (k Kind) endings() []string {
 	return map[Kind][]string{Extensions: {".ts", ".js", ".mts", ".mjs", ".cjs"}, Skills: {".md"}, Prompts: {".md"}, Themes: {".json"}}[k]
 }
 
-// maxManifestEntries is far above any package's. Each can cost a walk of the package.
-const maxManifestEntries = 1000
+// What one manifest may ask for. Each is far above any package's.
+const (
+	maxManifestEntries = 1000
+	maxSearched        = 50_000 // files and folders, by all of its patterns together
+)
 
 // A Finder finds resources by Pi's rules.
 type Finder struct {
@@ -71,7 +74,7 @@ func (f Finder) manifest(dir string) (lists config.Package) {
 
 // offered returns all that the package at root has to load. Its manifest can name nothing outside bound.
 func (f Finder) offered(root, bound string) map[Kind][]string {
-	manifest, found := f.manifest(root), map[Kind][]string{}
+	manifest, found, searched := f.manifest(root), map[Kind][]string{}, 0
 	declares := slices.ContainsFunc(Kinds(), func(k Kind) bool { return *k.In(&manifest) != nil })
 	for _, kind := range Kinds() {
 		if !declares {
@@ -82,7 +85,7 @@ func (f Finder) offered(root, bound string) map[Kind][]string {
 		signed := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return !resource.Signed(entry) })
 		seen := map[string]bool{}
 		for _, entry := range slices.DeleteFunc(entries, resource.Signed) {
-			for _, place := range f.expand(root, bound, entry) {
+			for _, place := range f.expand(root, bound, entry, &searched) {
 				for _, path := range f.In(place, kind) {
 					if !seen[path] && resource.Selects(root, signed, path) {
 						seen[path], found[kind] = true, append(found[kind], path)
@@ -91,11 +94,14 @@ func (f Finder) offered(root, bound string) map[Kind][]string {
 			}
 		}
 	}
+	if searched > maxSearched {
+		f.Notice(fmt.Sprintf("some of the package %s may be left out: its manifest's patterns search more than %d files", root, maxSearched))
+	}
 	return found
 }
 
 // expand returns the files and folders that an entry of a manifest names.
-func (f Finder) expand(root, bound, entry string) []string {
+func (f Finder) expand(root, bound, entry string, searched *int) []string {
 	path := filepath.Join(root, entry)
 	if _, inside := hostpath.Within(bound, path); !inside || filepath.IsAbs(entry) {
 		f.Notice(fmt.Sprintf("%s names %q, which is outside the package", filepath.Join(root, "package.json"), entry))
@@ -104,30 +110,24 @@ func (f Finder) expand(root, bound, entry string) []string {
 	if !strings.ContainsAny(entry, "*?") {
 		return []string{path}
 	}
-	const maxDepth, maxFolders = 8, 5000
 	rel, _ := filepath.Rel(bound, path) // it is inside
 	start := filepath.Join(bound, filepath.Dir(rel[:strings.IndexAny(rel+"*", "*?")]+"x"))
 	pattern := ignore.ParseFile([]byte("/" + rel))
 	var matched []string
-	level, folders := []string{start}, 0
-	for range maxDepth {
-		var next []string
-		for _, dir := range level[:min(len(level), maxFolders-folders)] {
-			entries, _ := f.Files.List(dir) // what cannot be listed matches nothing
-			folders++
-			for _, e := range entries {
-				path := filepath.Join(dir, e.Name())
-				rel, _ := filepath.Rel(bound, path)
-				switch matches, _ := pattern.Match(rel, e.IsDir()); {
-				case strings.HasPrefix(e.Name(), "."):
-				case matches:
-					matched = append(matched, path)
-				case e.IsDir() && e.Name() != "node_modules":
-					next = append(next, path)
-				}
+	for queue := []string{start}; len(queue) > 0 && *searched <= maxSearched; queue = queue[1:] {
+		entries, _ := f.Files.List(queue[0]) // what cannot be listed matches nothing
+		*searched += len(entries)
+		for _, e := range entries {
+			path := filepath.Join(queue[0], e.Name())
+			inner, _ := filepath.Rel(bound, path)
+			switch matches, _ := pattern.Match(inner, e.IsDir()); {
+			case strings.HasPrefix(e.Name(), "."):
+			case matches:
+				matched = append(matched, path)
+			case e.IsDir() && e.Name() != "node_modules" && (strings.Contains(rel, "**") || strings.Count(inner, "/") < strings.Count(rel, "/")):
+				queue = append(queue, path)
 			}
 		}
-		level = next
 	}
 	slices.Sort(matched)
 	return matched

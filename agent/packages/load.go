@@ -79,14 +79,20 @@ func (f Finder) Load(ctx context.Context, install func(context.Context, Package)
 	for _, list := range lists {
 		all = append(all, f.Parse(list)...)
 	}
+	seen, users := map[identity]bool{}, map[identity]int{}
+	for i, p := range slices.Backward(all) {
+		if p.Scope == resource.ScopeUser {
+			users[p.Source.identity()] = i
+		}
+	}
 	for i, p := range all {
-		same := func(other Package) bool { return other.Source.Same(p.Source) }
-		if slices.ContainsFunc(all[:i], same) {
+		if seen[p.Source.identity()] {
 			continue
 		}
+		seen[p.Source.identity()] = true
 		var delta *config.Package
 		if p.Entry.Delta() && p.Scope == resource.ScopeProject {
-			if base := slices.IndexFunc(all, func(other Package) bool { return same(other) && other.Scope == resource.ScopeUser }); base >= 0 {
+			if base, found := users[p.Source.identity()]; found {
 				delta, p = &all[i].Entry, all[base]
 			} else if _, inside := f.Files.InProject(p.Source.Name); p.Source.Origin == Local && !inside {
 				continue

@@ -3,11 +3,13 @@ package packages
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -133,6 +135,30 @@ func TestManifestsAndFilters(t *testing.T) {
 		}
 		if got := strings.ReplaceAll(strings.Join(got, " "), root+"/", ""); got != c.want {
 			t.Errorf("%+v:\n got %s", c, got)
+		}
+	}
+}
+
+func TestPatternsSearchDeeplyButNotWithoutEnd(t *testing.T) {
+	root := t.TempDir()
+	deep := filepath.Join(root, strings.Repeat("d/", 100))
+	if err := cmp.Or(os.MkdirAll(deep, 0o755), os.WriteFile(deep+"/p.md", nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 400 {
+		if err := os.WriteFile(filepath.Join(root, strconv.Itoa(i)), nil, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for patterns, want := range map[int]string{1: "", maxManifestEntries: "search more than 50000 files"} {
+		manifest := `{"pi": {"prompts": [` + strings.Repeat(`"**/p.md",`, patterns) + `]}}`
+		if err := os.WriteFile(root+"/package.json", []byte(manifest), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		notice := ""
+		found := Finder{Notice: func(text string) { notice += text }}.offered(root, root)[Prompts]
+		if len(found) != 1 || !strings.Contains(notice, want) || want == "" && notice != "" {
+			t.Errorf("%d patterns found %q, with the notice %q", patterns, found, notice)
 		}
 	}
 }

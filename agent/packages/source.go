@@ -6,6 +6,7 @@ package packages
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -43,7 +44,7 @@ func Parse(text, base string) (Source, error) {
 	scheme, rest, _ := strings.Cut(text, ":")
 	switch scheme = strings.ToLower(scheme); {
 	case text == "":
-		return Source{}, fmt.Errorf("a package needs a source, such as npm:NAME, git:HOST/OWNER/NAME or a path")
+		return Source{}, errors.New("a package needs a source, such as npm:NAME, git:HOST/OWNER/NAME or a path")
 	case scheme == "npm":
 		return parseNPM(strings.TrimSpace(rest))
 	case strings.HasPrefix(rest, "//") && slices.Contains([]string{"https", "http", "ssh", "git"}, scheme):
@@ -108,7 +109,14 @@ func parseGit(text string) (Source, error) {
 }
 
 // Same reports whether two sources name one package, in whatever version.
-func (s Source) Same(other Source) bool { return s.Origin == other.Origin && s.Name == other.Name }
+func (s Source) Same(other Source) bool { return s.identity() == other.identity() }
+
+type identity struct {
+	origin Origin
+	name   string
+}
+
+func (s Source) identity() identity { return identity{s.Origin, s.Name} }
 
 // Fixed reports whether fetching the package again could bring nothing new.
 func (s Source) Fixed() bool {

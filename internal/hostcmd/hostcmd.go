@@ -79,7 +79,7 @@ func (h Host) Output(ctx context.Context, stdin, name string, args ...string) (s
 	return strings.TrimSpace(string(out)), nil
 }
 
-var errTooMuch = errors.New("it printed more than 64 KB")
+var errTooMuch = errors.New("it printed more than 64 KiB")
 
 type boundedBuffer []byte
 

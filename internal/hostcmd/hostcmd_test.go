@@ -26,7 +26,7 @@ func TestNothingOfTheProjectIsRun(t *testing.T) {
 }
 
 func TestFailuresQuoteNoOutput(t *testing.T) {
-	for command, want := range map[string]string{"echo secret; echo secret >&2; exit 3": "exit status 3", "yes secret": "more than 64 KB"} {
+	for command, want := range map[string]string{"echo secret; echo secret >&2; exit 3": "exit status 3", "yes secret": "more than 64 KiB"} {
 		got, err := Host{}.Output(t.Context(), "", "sh", "-c", command)
 		if got != "" || err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %q, %v", command, got, err)
