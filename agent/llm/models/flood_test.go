@@ -52,8 +52,9 @@ func TestFloods(t *testing.T) {
 		{"frames", llm.BedrockConverse, "", frames("contentBlockDelta", `{"delta":{"text":"`+filler+`"}}`), content},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			_, failure := failureOf(t, modelAt(t, endless(t, c.first, c.again), "p", string(c.api), "m", `"name":"m"`), ask("go"))
+			reply, failure := failureOf(t, modelAt(t, endless(t, c.first, c.again), "p", string(c.api), "m", `"name":"m"`), ask("go"))
 			wantError(t, failure, c.want)
+			equal(t, "what is stored is small", len(reply.AppendJSON(nil)) < 10_000, true)
 		})
 	}
 }

@@ -84,6 +84,13 @@ func (c *Call) EndWithSampling(w *jsonw.Writer, start int) {
 	}
 }
 
+// WriteTool writes a tool's name and description, and its schema as the member that the API has for it.
+func WriteTool(w *jsonw.Writer, tool llm.Tool, schemaMember string) {
+	w.String("name", tool.Name)
+	w.String("description", tool.Description)
+	w.Raw(schemaMember, Schema(tool))
+}
+
 // Schema is the tool's parameters, or a schema for no parameters.
 func Schema(tool llm.Tool) []byte {
 	if len(tool.Parameters) == 0 {

@@ -93,6 +93,9 @@ func (c *client) Stream(ctx context.Context, req llm.Request, emit func(llm.Even
 	if err == nil {
 		return reply.Message, nil
 	}
+	if reply.excess != nil {
+		reply.dropFlood()
+	}
 	if ctx.Err() != nil {
 		reply.StopReason, reply.ErrorMessage = llm.StopAborted, "The request was cancelled"
 		return reply.Message, ctx.Err()

@@ -41,6 +41,11 @@ func (r *Reply) admits(size int) bool {
 	return r.excess == nil
 }
 
+// dropFlood keeps enough of a reply that broke a limit to show what happened, and the rest out of the session.
+func (r *Reply) dropFlood() {
+	r.Content = []llm.Block{llm.Text(clip(r.Text()))}
+}
+
 // watched ends a stream that stalls or floods.
 type watched struct {
 	body  io.Reader

@@ -55,9 +55,7 @@ func (d *messages) Open(w *jsonw.Writer, call *adapter.Call) {
 		w.Array("tools")
 		for _, tool := range call.Tools {
 			w.Object("")
-			w.String("name", tool.Name)
-			w.String("description", tool.Description)
-			w.Raw("input_schema", adapter.Schema(tool))
+			adapter.WriteTool(w, tool, "input_schema")
 			if d.compat.SupportsEagerToolInputStreaming {
 				w.Bool("eager_input_streaming", true)
 			}

@@ -53,9 +53,7 @@ func (d *generate) Open(w *jsonw.Writer, call *adapter.Call) {
 		w.Array("functionDeclarations")
 		for _, tool := range call.Tools {
 			w.Object("")
-			w.String("name", tool.Name)
-			w.String("description", tool.Description)
-			w.Raw("parametersJsonSchema", adapter.Schema(tool))
+			adapter.WriteTool(w, tool, "parametersJsonSchema")
 			w.End()
 		}
 		w.EndArray()

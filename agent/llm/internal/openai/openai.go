@@ -105,9 +105,7 @@ func writeDataURL(w *jsonw.Writer, name string, image llm.Block) {
 }
 
 func writeFunction(w *jsonw.Writer, tool llm.Tool, strictField bool) {
-	w.String("name", tool.Name)
-	w.String("description", tool.Description)
-	w.Raw("parameters", adapter.Schema(tool))
+	adapter.WriteTool(w, tool, "parameters")
 	if strictField {
 		w.Bool("strict", false)
 	}

@@ -30,9 +30,7 @@ func (d *messages) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Array("toolsAdded")
 	for _, tool := range call.Tools {
 		w.Object("")
-		w.String("name", tool.Name)
-		w.String("description", tool.Description)
-		w.Raw("parameters", adapter.Schema(tool))
+		adapter.WriteTool(w, tool, "parameters")
 		w.End()
 	}
 	w.EndArray()
