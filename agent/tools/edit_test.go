@@ -106,3 +106,14 @@ func TestEditDetails(t *testing.T) {
 		t.Errorf("%d bytes of details", len(result.Details))
 	}
 }
+
+func TestEditLimits(t *testing.T) {
+	long := strings.Repeat("x", maxLooseBytes)
+	b := newBench(t, map[string]string{"lines": "a" + strings.Repeat("\r\n", maxEditedLines+1), "long": "“a”" + long})
+	one := `{"oldText":"a","newText":"b"}`
+	b.wantError("edit", `{"path":"long","edits":[`+strings.Repeat(one+",", maxEdits)+one+`]}`, "at most 1000 edits, and this has 1001")
+	b.wantError("edit", `{"path":"lines","edits":[`+one+`]}`, "over the limit of 2000000 lines")
+	b.wantError("edit", `{"path":"long","oldText":"\"a\"","newText":"b"}`, "is not in the file")
+	b.want("edit", `{"path":"long","oldText":"“a”","newText":"b"}`, "Made 1 edit to long.")
+	b.wantFile("long", "b"+long)
+}

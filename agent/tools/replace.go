@@ -11,6 +11,13 @@ import (
 
 const byteOrderMark = "\ufeff"
 
+// Each edit is a pass over the file, and a view can take many times the memory of its text.
+const (
+	maxEdits       = 1000
+	maxEditedLines = 2_000_000
+	maxLooseBytes  = 8 << 20
+)
+
 type edit struct{ oldText, newText string }
 
 // A replacement is an edit that has found its place.
@@ -31,6 +38,12 @@ type plan struct {
 // planEdits finds each edit's one place. Line ends never matter to a match. Only if there is no
 // exact match are look-alike characters and trailing spaces overlooked.
 func planEdits(content string, edits []edit) (*plan, error) {
+	if len(edits) > maxEdits {
+		return nil, fmt.Errorf("one call takes at most %d edits, and this has %d", maxEdits, len(edits))
+	}
+	if max(strings.Count(content, "\n"), strings.Count(content, "\r")) > maxEditedLines {
+		return nil, fmt.Errorf("it is over the limit of %d lines; use bash to change it", maxEditedLines)
+	}
 	p := &plan{body: strings.TrimPrefix(content, byteOrderMark)}
 	p.mark = content[:len(content)-len(p.body)]
 	lineEnd := "\r\n"
@@ -50,7 +63,7 @@ func planEdits(content string, edits []edit) (*plan, error) {
 			oldText = rest
 		}
 		places := view{text: p.lines.text}.find(oldText)
-		if len(places) == 0 {
+		if len(places) == 0 && max(len(content), len(oldText)) <= maxLooseBytes {
 			places = loose().find(loosened(oldText).text)
 		}
 		if len(places) != 1 {

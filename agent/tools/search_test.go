@@ -62,6 +62,7 @@ func TestFind(t *testing.T) {
 	b.want("find", `{"pattern":"README*"}`, "[No path matches.]")
 	b.want("find", `{"pattern":"*","path":"src","limit":1}`, ".gitignore\n\n[Stopped at 1 result. Raise limit, or narrow the search.]")
 	b.wantError("find", `{"pattern":"`+strings.Repeat("{a,b}", 40)+`"}`, "more than 1024 alternatives")
+	b.wantError("find", `{"pattern":"`+strings.Repeat("{a}", 1<<20)+`"}`, "over the limit of 16 KB")
 }
 
 func TestLs(t *testing.T) {

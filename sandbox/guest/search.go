@@ -110,7 +110,10 @@ func find(ctx context.Context, s *search) error {
 	})
 }
 
-const maxAlternatives = 1024
+const (
+	maxGlobBytes    = 16 << 10
+	maxAlternatives = 1024
+)
 
 // compileGlob returns a test for paths relative to root. A leading "!" selects what does not
 // match, and an empty glob selects everything.
@@ -118,6 +121,9 @@ func compileGlob(glob, root string) (func(name string, isDir bool) bool, error) 
 	glob, negated := strings.CutPrefix(glob, "!")
 	if glob == "" {
 		return func(string, bool) bool { return true }, nil
+	}
+	if len(glob) > maxGlobBytes {
+		return nil, fmt.Errorf("the glob is over the limit of %d KB", maxGlobBytes>>10)
 	}
 	if rest, ok := strings.CutPrefix(glob, strings.TrimSuffix(root, "/")+"/"); ok {
 		glob = "/" + rest
