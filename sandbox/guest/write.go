@@ -42,7 +42,7 @@ func writeFile(name string, data []byte) error {
 	case old == nil:
 		err = create(target, data)
 	case old.Mode&unix.S_IFMT != unix.S_IFREG:
-		return notRegular(name, old.Mode)
+		return notRegular(name, uint32(old.Mode))
 	case old.Nlink > 1 || old.Mode&unix.S_IWUSR == 0 || int(old.Uid) != os.Geteuid():
 		// A rename would part the file from its other names or its owner, or get round its mode.
 		err = overwrite(target, data)
@@ -66,10 +66,12 @@ func cannotRename(err error) bool {
 }
 
 // followLinks returns the file that a write to name would reach, with a nil status if it is new.
-func followLinks(name string) (string, *unix.Stat_t, error) {
+func followLinks(name string) (string, *unix.Statx_t, error) {
 	for range maxLinkDepth {
-		var stat unix.Stat_t
-		_, err := retry(func() (int, error) { return 0, unix.Lstat(name, &stat) })
+		// After a read the kernel doubts only the times, and the rest needs no request to the filter.
+		const wanted = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_NLINK | unix.STATX_UID
+		var stat unix.Statx_t
+		_, err := retry(func() (int, error) { return 0, unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, wanted, &stat) })
 		if errors.Is(err, unix.ENOENT) {
 			return name, nil, nil
 		}
@@ -105,7 +107,7 @@ func create(name string, data []byte) error {
 	return err
 }
 
-func replace(name string, data []byte, old *unix.Stat_t) error {
+func replace(name string, data []byte, old *unix.Statx_t) error {
 	folder, _ := path.Split(name)
 	temporary := fmt.Sprintf("%s.pier-write-%016x", folder, rand.Uint64())
 	if err := writeNew(temporary, data, old); err != nil {
@@ -119,10 +121,10 @@ func replace(name string, data []byte, old *unix.Stat_t) error {
 }
 
 // writeNew creates a file with the mode of like, if that is not nil. A failure leaves no file.
-func writeNew(name string, data []byte, like *unix.Stat_t) error {
+func writeNew(name string, data []byte, like *unix.Statx_t) error {
 	mode := uint32(0o666)
 	if like != nil {
-		mode = like.Mode & 0o777
+		mode = uint32(like.Mode & 0o777)
 	}
 	fd, err := retry(func() (int, error) {
 		return unix.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode)
