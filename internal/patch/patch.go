@@ -42,7 +42,7 @@ func (s Side) WriteTo(w io.Writer) (int64, error) {
 	}
 	defer content.Close()
 	// Most files are small, and a whole buffer for each would keep the collector busy.
-	return io.CopyBuffer(w, content, make([]byte, min(s.Size, 32<<10)+512))
+	return io.CopyBuffer(w, content, make([]byte, min(max(s.Size, 512), 32<<10)))
 }
 
 // Text returns the content, unless it is binary or too large to compare.

@@ -159,3 +159,13 @@ func TestMergeLosesNoNewLine(t *testing.T) {
 		}
 	})
 }
+
+func FuzzMerge(f *testing.F) {
+	f.Add([]byte("a\nb\nc\n"), []byte("A\nb\nc"), []byte("a\r\n+++ b\n@@ -1 +1 @@\n"))
+	f.Fuzz(func(t *testing.T, base, ours, theirs []byte) {
+		patch.Merge(base, ours, theirs, "", "")
+		if got, clean := patch.Merge(base, base, theirs, "", ""); !clean || !bytes.Equal(got, theirs) {
+			t.Errorf("%q to %q alone gives %q", base, theirs, got)
+		}
+	})
+}

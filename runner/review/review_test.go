@@ -3,6 +3,7 @@ package review_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -211,4 +212,28 @@ func TestStoredSampleOpens(t *testing.T) {
 	if _, err := store.Open(); err == nil || !strings.Contains(err.Error(), "version 2") {
 		t.Errorf("a later format gives %v", err)
 	}
+}
+
+// No list of a review's first files, however damaged, crashes what reads it.
+func FuzzBase(f *testing.F) {
+	sample, err := os.ReadFile("testdata/v1/rsampl/base.txt")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(sample)
+	f.Add([]byte(`100644 -9999 x 0 0 "notes"`))
+	store := review.Store{Home: home.Dir(f.TempDir()), Project: workspace.Project{Root: f.TempDir()}, Rules: func() (workspace.Rules, error) { return workspace.Rules{}, nil }}
+	reviews := store.Home.Project(store.Project.Root, "reviews")
+	if err := os.CopyFS(reviews, os.DirFS("testdata/v1")); err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, list []byte) {
+		must(t, os.WriteFile(reviews+"/rsampl/base.txt", list, 0o600))
+		r, err := store.Find("rsampl")
+		must(t, err)
+		if c, err := r.Compare(); err == nil {
+			defer c.Close()
+			_ = c.Diff(io.Discard, c.Changes, false)
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -174,8 +175,11 @@ func readRecord(file place) (string, record, error) {
 	if stored.Version != storeVersion {
 		return "", record{}, fmt.Errorf("its format is version %d, and this pier reads version %d", stored.Version, storeVersion)
 	}
-	path, err := strconv.Unquote(stored.Path)
-	return path, stored.record, err
+	path, _ := strconv.Unquote(stored.Path)
+	if !filepath.IsLocal(path) || filepath.Clean(path) != path {
+		return "", record{}, fmt.Errorf("%s is no path in the project", stored.Path)
+	}
+	return path, stored.record, nil
 }
 
 func recordFile(path string) string { return pathKey(path) + ".json" }

@@ -149,3 +149,25 @@ func FuzzPack(f *testing.F) {
 		_, _ = p.applyDelta(id, data)
 	})
 }
+
+func FuzzLooseObjectsAndRefs(f *testing.F) {
+	repo := newFolder(f)
+	repo.sh("git init -q; echo a >file; git add file; git commit -qm a; git pack-refs --all")
+	id := SHA1.BlobID([]byte("a\n"))
+	loose := fmt.Sprintf(".git/objects/%s/%s", id.String()[:2], id.String()[2:])
+	repo.sh("chmod +w " + loose)
+	f.Add(repo.read(loose), string(repo.read(".git/packed-refs")))
+	f.Add([]byte{}, "../objects\n/\n# x\n")
+	objects := Objects{Root: repo.root(), Dir: ".git", RootPath: repo.dir}
+	f.Fuzz(func(t *testing.T, object []byte, text string) {
+		repo := folder{t, repo.dir, nil}
+		repo.write(loose, string(object))
+		for _, name := range []string{"packed-refs", "HEAD", "objects/info/alternates"} {
+			repo.write(".git/"+name, text)
+		}
+		if content, err := objects.ReadBlob(id, 1<<20); err == nil && string(content) != "a\n" {
+			t.Errorf("the blob reads %q", content)
+		}
+		objects.Head(".git", objects.Branches())
+	})
+}
