@@ -8,11 +8,16 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
@@ -56,6 +61,25 @@ func CheckConfig(config ocispec.ImageConfig) error {
 		return fmt.Errorf("it declares more than %d volumes", maxVolumes)
 	}
 	return Env(config.Env).check()
+}
+
+// CheckPublic fails unless the registry of ref hands it to anyone.
+func CheckPublic(ctx context.Context, ref string) error {
+	_, err := fetchManifest(ctx, ref, Login{})
+	return err
+}
+
+func fetchManifest(ctx context.Context, ref string, login Login) (*remote.Descriptor, error) {
+	parsed, err := name.ParseReference(ref)
+	if err != nil {
+		return nil, err
+	}
+	auth := authn.Anonymous
+	if login != (Login{}) {
+		auth = authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
+	}
+	return remote.Get(parsed, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithUserAgent("pier"), remote.WithTransport(NewTransport()),
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 }
 
 // NewTransport returns the way to a registry for one pull.

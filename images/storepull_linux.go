@@ -8,25 +8,17 @@ import (
 	"io"
 	"runtime"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
 // Pull downloads an image and unpacks it. After a failure the store is as it was.
 func (s Store) Pull(ctx context.Context, ref string, login Login, progress io.Writer) (Stored, error) {
-	parsed, err := name.ParseReference(ref)
+	found, err := fetchManifest(ctx, ref, login)
 	if err != nil {
 		return Stored{}, err
 	}
-	auth := authn.Anonymous
-	if login != (Login{}) {
-		auth = authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
-	}
-	source, err := remote.Image(parsed, remote.WithContext(ctx), remote.WithAuth(auth), remote.WithUserAgent("pier"), remote.WithTransport(NewTransport()),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+	source, err := found.Image()
 	if err != nil {
 		return Stored{}, err
 	}

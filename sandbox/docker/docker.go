@@ -182,7 +182,7 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]sandbox.
 	for _, v := range volumes.Volumes {
 		found = append(found, sandbox.Resource{Name: v.Name, Volume: true, Labels: v.Labels})
 	}
-	// What is listed here gets removed, so the daemon's word is not enough: a filter's labels may be taken as alternatives.
+	// What is listed here gets removed, so the daemon's word is not enough: Podman 4.3 lists a volume that has any one of the labels.
 	return slices.DeleteFunc(found, func(r sandbox.Resource) bool { return !sandbox.HasLabels(r.Labels, labels) }), nil
 }
 

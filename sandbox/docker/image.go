@@ -32,7 +32,7 @@ func (e *Engine) Image(ctx context.Context, ref string, pull sandbox.Pull) (sand
 	defer cancel()
 	found, err := e.api.ImageInspect(first, ref)
 	if errdefs.IsNotFound(err) {
-		if err := pull.Do(ref, func(login images.Login) error { return e.pull(ctx, ref, login, pull.Progress) }); err != nil {
+		if err := pull.Do(ref, func(login images.Login) error { return e.pull(ctx, ref, login, pull) }); err != nil {
 			return sandbox.Image{}, err
 		}
 		found, err = e.api.ImageInspect(ctx, ref)
@@ -49,7 +49,15 @@ func (e *Engine) Image(ctx context.Context, ref string, pull sandbox.Pull) (sand
 	return sandbox.Image{ID: found.ID, Env: found.Config.Env, Config: found.Config.ImageConfig}, nil
 }
 
-func (e *Engine) pull(ctx context.Context, ref string, login images.Login, progress io.Writer) error {
+func (e *Engine) pull(ctx context.Context, ref string, login images.Login, pull sandbox.Pull) error {
+	if podman, err := e.isPodman(ctx); err != nil {
+		return err
+	} else if podman && pull.Untrusted {
+		// When it is sent no login, it uses the user's saved ones.
+		if err := images.CheckPublic(ctx, ref); err != nil {
+			return err
+		}
+	}
 	auth, err := registry.EncodeAuthConfig(registry.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken})
 	if err != nil {
 		return err
@@ -59,7 +67,7 @@ func (e *Engine) pull(ctx context.Context, ref string, login images.Login, progr
 		return err
 	}
 	defer events.Close()
-	return follow(events, progress)
+	return follow(events, pull.Progress)
 }
 
 // follow reads the daemon's account of a pull or an import to its end, and reports on it every two seconds.

@@ -76,7 +76,7 @@ func (e *Engine) get(ctx context.Context, path string) (*http.Response, error) {
 	return answer, e.explain(err)
 }
 
-// withoutProxies keeps Podman from passing on its own proxy variables, which may hold a login.
+// withoutProxies overrides the variables that `podman run` passes on, as they may hold a login.
 func withoutProxies(env []string) []string {
 	var empty images.Env
 	for _, name := range []string{"http_proxy", "https_proxy", "ftp_proxy", "no_proxy"} {
