@@ -225,6 +225,41 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestLimitsOnAProjectsFiles(t *testing.T) {
+	numbered := func(format string, count int) string {
+		var text strings.Builder
+		for i := range count {
+			fmt.Fprintf(&text, format, i)
+		}
+		return text.String()
+	}
+	ignoring := func(patterns string) project {
+		files := dockerfile("FROM a\nCOPY . /")
+		files[".dockerignore"] = patterns
+		return files
+	}
+	for _, c := range []struct {
+		files project
+		want  string
+	}{
+		{dockerfile("FROM a\nRUN <<E\n" + strings.Repeat("a\n", 10_000) + "E"), "more than 10000 lines"},
+		{dockerfile("FROM a\nRUN " + strings.Repeat("a", 300<<10)), "256 KiB"},
+		{dockerfile("FROM a\nARG " + strings.Repeat("a=b ", 501)), "more than 500 arguments"},
+		{ignoring(numbered("%d\n", 1001)), "more than 1000 patterns"},
+		{ignoring(strings.Repeat("a*", 17<<10)), "32 KiB"},
+		{project{".devcontainer.json": `{"image": "a", "onCreateCommand": {` + numbered(`"%d": "x",`, 101) + `}}`}, "more than 100 create commands"},
+	} {
+		if _, err := c.files.plan(); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+	for keys, want := range map[int]string{5000: "python:3.10", 50_000: "python:3.13"} {
+		if got, err := (project{"pyproject.toml": "[project]\nrequires-python = '==3.10.*'\n" + numbered("a%d=1\n", keys)}).choose(""); got.Ref != want {
+			t.Errorf("with %d keys: %s, %v", keys, got.Ref, err)
+		}
+	}
+}
+
 func TestKeyFollowsContent(t *testing.T) {
 	key := func(text, content string) string {
 		files := dockerfile(text)

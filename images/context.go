@@ -2,7 +2,6 @@ package images
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -18,30 +17,34 @@ import (
 const (
 	maxCopyEntries = 20_000
 	maxCopyBytes   = 64 << 20
+
+	maxIgnorePatterns = 1000
+	maxIgnoreBytes    = 32 << 10
 )
 
 // A buildContext is the folder that COPY reads from, as the policy lets it be seen.
 type buildContext struct {
 	files           Files
 	dir, dockerfile string
-}
 
-type copyBudget struct{ entries, bytes int }
+	ignore         *patternmatcher.PatternMatcher // read at the first COPY
+	entries, bytes int                            // so far
+}
 
 // A gathering collects the files of one COPY.
 type gathering struct {
-	buildContext
-	ignore *patternmatcher.PatternMatcher
-	used   *copyBudget
-	found  []File
+	*buildContext
+	found []File
 }
 
 // gather returns what the sources name, and whether that is one plain file.
-func (c buildContext) gather(sources []string, used *copyBudget) (files []File, single bool, err error) {
-	g := &gathering{buildContext: c, used: used}
-	if g.ignore, err = c.ignored(); err != nil {
-		return nil, false, err
+func (c *buildContext) gather(sources []string) (files []File, single bool, err error) {
+	if c.ignore == nil {
+		if c.ignore, err = c.ignored(); err != nil {
+			return nil, false, err
+		}
 	}
+	g := &gathering{buildContext: c}
 	for _, source := range sources {
 		matches, err := g.glob(path.Join("/", source)[1:])
 		if err != nil {
@@ -64,7 +67,7 @@ func (c buildContext) gather(sources []string, used *copyBudget) (files []File, 
 	return g.found, single, nil
 }
 
-func (c buildContext) ignored() (*patternmatcher.PatternMatcher, error) {
+func (c *buildContext) ignored() (*patternmatcher.PatternMatcher, error) {
 	text, err := readText(c.files, c.dockerfile+".dockerignore")
 	if missing(err) {
 		text, err = readText(c.files, path.Join(c.dir, ".dockerignore"))
@@ -73,8 +76,8 @@ func (c buildContext) ignored() (*patternmatcher.PatternMatcher, error) {
 		return nil, err
 	}
 	patterns, err := ignorefile.ReadAll(strings.NewReader(text))
-	if err != nil || len(patterns) > 1000 {
-		return nil, cmp.Or(err, errors.New(".dockerignore has more than 1000 patterns"))
+	if err != nil || len(patterns) > maxIgnorePatterns || len(strings.Join(patterns, "")) > maxIgnoreBytes {
+		return nil, cmp.Or(err, fmt.Errorf(".dockerignore has more than %d patterns, or %d KiB of them", maxIgnorePatterns, maxIgnoreBytes>>10))
 	}
 	return patternmatcher.New(patterns)
 }
@@ -82,7 +85,7 @@ func (c buildContext) ignored() (*patternmatcher.PatternMatcher, error) {
 // list returns a folder's entries, less those that .dockerignore rules out.
 func (g *gathering) list(dir string) (kept []fs.DirEntry, err error) {
 	entries, err := g.files.ReadDir(path.Join(g.dir, dir))
-	if g.used.entries += len(entries); g.used.entries > maxCopyEntries {
+	if g.entries += len(entries); g.entries > maxCopyEntries {
 		return nil, fmt.Errorf("COPY looks at more than %d files; name fewer, or add to .dockerignore", maxCopyEntries)
 	}
 	for _, entry := range entries {
@@ -138,7 +141,7 @@ func (g *gathering) add(name, as string, entry fs.DirEntry) error {
 	if err != nil {
 		return fmt.Errorf("COPY: %w", err)
 	}
-	if g.used.bytes += len(data); g.used.bytes > maxCopyBytes {
+	if g.bytes += len(data); g.bytes > maxCopyBytes {
 		return fmt.Errorf("COPY takes more than %d MiB; name less, or add to .dockerignore", maxCopyBytes>>20)
 	}
 	info, err := entry.Info()

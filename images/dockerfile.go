@@ -12,7 +12,12 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 )
 
-const maxInstructions = 500
+// BuildKit's parser takes time that grows with the square of a here-document's lines.
+const (
+	maxInstructions    = 500
+	maxDockerfileLines = 10_000
+	maxDockerfileBytes = 256 << 10
+)
 
 // A dockerfile is the instructions that lead from one image to the wanted stage.
 type dockerfile struct {
@@ -36,6 +41,9 @@ func parseDockerfile(files Files, name, context, target string, args map[string]
 	text, err := readText(files, name)
 	if err != nil {
 		return nil, err
+	}
+	if len(text) > maxDockerfileBytes || strings.Count(text, "\n") > maxDockerfileLines {
+		return nil, fmt.Errorf("%s has more than %d lines or %d KiB", name, maxDockerfileLines, maxDockerfileBytes>>10)
 	}
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
@@ -153,6 +161,9 @@ func arguments(node *parser.Node) (words []string) {
 
 // declare adds ARG's names to args.
 func (d *dockerfile) declare(words []string, args, scope Env) (Env, error) {
+	if len(words) > maxVariables {
+		return nil, fmt.Errorf("it declares more than %d arguments", maxVariables)
+	}
 	for _, word := range words {
 		name, fallback, hasFallback := strings.Cut(word, "=")
 		value, set := d.given[name]

@@ -14,17 +14,19 @@ import (
 // A build is the state that one instruction leaves for the next.
 type build struct {
 	*dockerfile
-	files     Files
+	source    buildContext
 	env, args Env
 	user, dir string
 	shell     []string
-	copied    copyBudget
 	steps     []Step
 }
 
 // layer turns the instructions into steps, and returns the variables that they leave.
 func (d *dockerfile) layer(files Files, base Base) (Layer, Env, error) {
-	b := &build{dockerfile: d, files: files, env: base.Env.WithPath(), user: base.User, dir: cmp.Or(base.Dir, "/"), shell: []string{"/bin/sh", "-c"}}
+	b := &build{
+		dockerfile: d, source: buildContext{files: files, dir: d.context, dockerfile: d.name},
+		env: base.Env.WithPath(), user: base.User, dir: cmp.Or(base.Dir, "/"), shell: []string{"/bin/sh", "-c"},
+	}
 	for _, node := range d.nodes {
 		if err := b.apply(node); err != nil {
 			return Layer{}, nil, d.at(node, err)
@@ -142,7 +144,7 @@ func (b *build) copy(node *parser.Node, words []string, scope Env) (argv []strin
 	}
 	n := len(words) - 3
 	to, owner, mode := words[n], words[n+1], words[n+2]
-	files, single, err := buildContext{b.files, b.context, b.name}.gather(words[:n], &b.copied)
+	files, single, err := b.source.gather(words[:n])
 	into := ""
 	if !single || strings.HasSuffix(to, "/") {
 		into = "folder"

@@ -70,6 +70,12 @@ func directive(text string, names ...string) string {
 	return ""
 }
 
+// decodeTOML passes over a file with very many keys, as the library's time grows with their square.
+func decodeTOML[T any](text string, into *T) bool {
+	const maxKeys = 20_000
+	return strings.Count(text, "=")+strings.Count(text, "[") <= maxKeys && toml.Unmarshal([]byte(text), into) == nil
+}
+
 // fromToolchain takes the manifest nearest to where the run starts.
 // package.json comes last, as projects in other languages often have one for their tools.
 func fromToolchain(project Project) Recipe {
@@ -115,7 +121,7 @@ func rustRecipe(f folder, _ string) Recipe {
 	var file struct{ Toolchain struct{ Channel string } }
 	for _, at := range f.upward() {
 		for _, name := range []string{"rust-toolchain", "rust-toolchain.toml"} {
-			if text, _ := at.text(name); file.Toolchain.Channel == "" && toml.Unmarshal([]byte(text), &file) != nil {
+			if text, _ := at.text(name); file.Toolchain.Channel == "" && !decodeTOML(text, &file) {
 				file.Toolchain.Channel = strings.TrimSpace(text)
 			}
 		}
@@ -141,7 +147,7 @@ func pythonRecipe(f folder, manifest string) Recipe {
 			Poetry struct{ Dependencies struct{ Python string } }
 		}
 	}
-	_ = toml.Unmarshal([]byte(manifest), &file)
+	decodeTOML(manifest, &file)
 	preferred := []string{"3.13", "3.14", "3.12", "3.11", "3.10", "3.9", "3.8"}
 	wanted := cmp.Or(file.Project.Requires, file.Tool.Poetry.Dependencies.Python)
 	recipe := official("python", cmp.Or(exact(f.pinned([]string{".python-version"}, "python")), fitting(wanted, preferred)), preferred[0])
