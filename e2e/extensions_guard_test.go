@@ -86,6 +86,7 @@ func TestNoCallGetsPastAnAbsentGuard(t *testing.T) {
 const meddler = `#!/bin/sh
 bridge=$(pgrep -of bridge/main.ts)
 try() { if (eval "$2") >/dev/null 2>&1; then echo "$1 is open"; else echo "$1 is shut"; fi; }
+try process "test -d /proc/$bridge/task"
 try memory ": <>/proc/$bridge/mem"
 try link ": >/proc/$bridge/fd/4"
 try inherited ": >&4"
@@ -112,7 +113,7 @@ func TestProjectsProgramCannotDisturbAGuard(t *testing.T) {
 		tool("plain", async () => [await started("absent", ["a"]), spawnSync("absent").error.code, await started("./bare"), "debugger:" + require("node:inspector").url()]);`)
 	p := w.puppet(t, nil)
 	for _, way := range []string{"blocking", "waiting", "thread"} {
-		p.tool(way).has("memory is shut", "link is shut", "inherited is shut", "entries is shut", "jiti is shut", "node is shut", "temporary is shut", "work is open")
+		p.tool(way).has("process is open", "memory is shut", "link is shut", "inherited is shut", "entries is shut", "jiti is shut", "node is shut", "temporary is shut", "work is open")
 	}
 	p.tool("plain").has("spawn absent ENOENT,ENOENT,a script with no first line", "debugger:undefined")
 	p.bash("true").has("the guard stands")
