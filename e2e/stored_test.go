@@ -33,7 +33,7 @@ func (w *world) wantFiles(t *testing.T, want map[string]string) {
 	t.Helper()
 	for name, content := range want {
 		if got := w.onHost(t, name).text; got != content {
-			t.Errorf("%s has %q, want %q", name, got, content)
+			t.Errorf("%s has %.200q, want %.200q", name, got, content)
 		}
 	}
 }

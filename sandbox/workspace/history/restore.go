@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +30,8 @@ const (
 	heldNow      = "it is held now, and you have not approved that content"
 	unsaved      = "its content was too large to copy, and has been changed since"
 )
+
+var errNoRoom = errors.New("the restore is not finished: make room, and give the command again")
 
 // Conflicts is the error of a restore that has changed nothing.
 type Conflicts []Conflict
@@ -87,7 +91,7 @@ func (t *Timeline) Restore(r Restore) (Result, error) {
 			t.files.Clean(path.Dir(name))
 		}
 	}
-	p, err := t.plan(nets, r.Force)
+	p, err := t.plan(withoutDrafts(nets), r.Force)
 	if err != nil {
 		return result, err
 	}
@@ -103,12 +107,20 @@ func (t *Timeline) Revert(steps []*Step, call Call, force bool) (Result, error) 
 	if err := t.Mend(steps...); err != nil {
 		return Result{}, err
 	}
-	p, err := t.plan(t.along(steps, nil), force)
+	p, err := t.plan(withoutDrafts(t.along(steps, nil)), force)
 	if err != nil {
 		return Result{}, err
 	}
 	p.step = &Step{Call: call, id: newID(), changes: map[string]*Change{}}
 	return t.follow(p, Restore{})
+}
+
+// withoutDrafts keeps the temporary files of write and edit from coming back. A checkpoint has one if another run's call began in mid-write.
+func withoutDrafts(nets map[string]*net) map[string]*net {
+	maps.DeleteFunc(nets, func(name string, n *net) bool {
+		return n.After.isFile() && strings.HasPrefix(path.Base(name), ".pier-write-")
+	})
+	return nets
 }
 
 func (t *Timeline) follow(p *plan, r Restore) (result Result, err error) {
@@ -137,6 +149,10 @@ func (t *Timeline) follow(p *plan, r Restore) (result Result, err error) {
 		}
 	}
 	result.Changes, err = t.carryOut(p)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		// It stays pending, as if killed. Else the files would count as restored, and a second try would do nothing.
+		return result, errors.Join(err, errNoRoom, t.reload())
+	}
 	// What was recorded in the millisecond of a move counts as after it.
 	now := time.Now()
 	time.Sleep(now.Truncate(time.Millisecond).Add(time.Millisecond).Sub(now))
