@@ -35,6 +35,11 @@ type puppet struct {
 // puppet starts a run with piped stdio, on a controlling terminal or with none, and waits for its first request.
 func (w *world) puppet(t *testing.T, term *ttytest.Terminal, flags ...string) *puppet {
 	t.Helper()
+	return w.puppetOf(t, "pier", term, flags...)
+}
+
+func (w *world) puppetOf(t *testing.T, program string, term *ttytest.Terminal, flags ...string) *puppet {
+	t.Helper()
 	p := &puppet{t: t, model: scripted.Start(t), steps: make(chan scripted.Step, 1), results: make(chan string, 1), exited: make(chan struct{})}
 	for range 100 {
 		p.model.Add(scripted.Step{Func: func(request scripted.Request) scripted.Step {
@@ -48,7 +53,7 @@ func (w *world) puppet(t *testing.T, term *ttytest.Terminal, flags ...string) *p
 		}})
 	}
 	w.put(t, filepath.Join(w.PierHome, "models.json"), p.model.ModelsJSON())
-	p.cmd = w.command("pier", append(flags, "-p", "go")...)
+	p.cmd = w.command(program, append(flags, "-p", "go")...)
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(p.cmd.Environ(), "TERM=xterm"), &p.stdout, &p.stderr
 	if term != nil {
 		term.Start(p.cmd)

@@ -59,7 +59,7 @@ func (r *Runner) call(ctx context.Context, call Call, work func(context.Context,
 	err := r.pass(ctx, p, work)
 
 	record := &p.record
-	record.Outcome, record.Millis = outcome(record.Start != 0, err), time.Since(record.Time).Milliseconds()
+	record.End(outcome(record.Start != 0, err))
 	if err != nil {
 		record.Error = err.Error()
 	}

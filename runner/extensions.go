@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"pier/runner/approve"
 	"pier/runner/audit"
@@ -48,7 +47,7 @@ func (r *Runner) Record(call Call, do func() (detail string, err error)) error {
 	}
 	detail, err := do()
 	record.Start, record.Command = started.Seq, record.Command+detail
-	if record.Outcome, record.Millis = outcome(true, err), time.Since(record.Time).Milliseconds(); err != nil {
+	if record.End(outcome(true, err)); err != nil {
 		record.Error = err.Error()
 	}
 	if logErr := r.write(record); logErr != nil {

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"pier/images"
 	"pier/runner/audit"
@@ -19,7 +18,8 @@ import (
 const maxRecorded = 1000
 
 func (r *Runner) newRecord(call Call) audit.Record {
-	record := audit.Record{Time: time.Now().UTC(), Run: r.id, Call: call.ID, Tool: call.Tool, Command: call.Command, Path: call.Path}
+	record := audit.Record{Run: r.id, Call: call.ID, Tool: call.Tool, Command: call.Command, Path: call.Path}
+	record.Begin()
 	if call.Arguments != "" {
 		record.Arguments = clip(r.Mask(call.Arguments), 4000)
 	}

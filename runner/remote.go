@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"pier/policy"
 	"pier/runner/audit"
@@ -76,7 +75,7 @@ func (r *Runner) recordAround(ctx context.Context, p *passage, proxy *egress.Pro
 	mark := proxy.Begin(ctx)
 	err := work()
 	p.report(workspace.Report{}, proxy.End(mark), r.approvals.drain())
-	p.record.Outcome, p.record.Millis = outcome(true, err), time.Since(p.record.Time).Milliseconds()
+	p.record.End(outcome(true, err))
 	if err != nil {
 		p.record.Error = clip(err.Error(), 1000)
 	}

@@ -71,6 +71,19 @@ type Record struct {
 	HeadLost bool   `json:"headLost,omitempty"` // the head file had to be rebuilt from the log
 	Prev     string `json:"prev"`
 	Hash     string `json:"hash,omitempty"` // SHA-256 of the line without this field
+
+	began time.Time // Time on the clock that is never set
+}
+
+// Begin sets Time to now.
+func (r *Record) Begin() {
+	r.began = time.Now()
+	r.Time = r.began.UTC()
+}
+
+// End sets the outcome, and the time since [Record.Begin].
+func (r *Record) End(outcome Outcome) {
+	r.Outcome, r.Millis = outcome, time.Since(r.began).Milliseconds()
 }
 
 // RefusalKind says what a refusal's Subject is.

@@ -21,12 +21,16 @@ import (
 )
 
 const (
-	authorityLife = 20 * 365 * 24 * time.Hour
-	leafLife      = 30 * 24 * time.Hour
-	clockSkew     = 24 * time.Hour // the clock of an engine's VM can lag after the laptop has slept
-	maxLeaves     = 512
-	maxAuthority  = 1 << 20
+	maxLeaves    = 512
+	maxAuthority = 1 << 20
 )
+
+// valid gives a certificate dates that depend on no clock. The host's may be wrong when it signs, and that of an engine's VM
+// lags after a laptop has slept. Only the sandbox trusts these certificates.
+func valid(template x509.Certificate) *x509.Certificate {
+	template.NotBefore, template.NotAfter = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+	return &template
+}
 
 // An authority signs the certificates that the sandbox sees where the proxy opens TLS.
 type authority struct {
@@ -70,12 +74,11 @@ func createAuthority(file string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{
+	template := valid(x509.Certificate{
 		// Clients look a root up by its name, so two homes must not share one.
-		Subject:   pkix.Name{CommonName: "pier sandbox CA " + rand.Text()[:8]},
-		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(authorityLife),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-	}
+		Subject: pkix.Name{CommonName: "pier sandbox CA " + rand.Text()[:8]},
+		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	})
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
@@ -110,8 +113,7 @@ func createAuthority(file string) ([]byte, error) {
 func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := time.Now().Round(0) // by the wall clock, as clients judge: the other stands still while the machine sleeps
-	if leaf := a.leaves[host]; leaf != nil && now.After(leaf.Leaf.NotBefore) && leaf.Leaf.NotAfter.Sub(now) > clockSkew {
+	if leaf := a.leaves[host]; leaf != nil {
 		return leaf, nil
 	}
 	pair, err := a.pair()
@@ -122,11 +124,10 @@ func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"pier sandbox"}},
-		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(leafLife),
+	template := valid(x509.Certificate{
+		Subject:  pkix.Name{Organization: []string{"pier sandbox"}},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
+	})
 	if ip := net.ParseIP(host); ip != nil {
 		template.IPAddresses = []net.IP{ip}
 	} else {

@@ -162,14 +162,3 @@ func TestAnEncryptedNameNeverReachesTheServer(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestALeafFollowsTheClock(t *testing.T) {
-	a := must(loadAuthority("testdata/ca-v1.pem"))
-	for _, jump := range []time.Duration{leafLife, -2 * clockSkew} {
-		old := must(a.leaf("a.test"))
-		old.Leaf.NotBefore, old.Leaf.NotAfter = old.Leaf.NotBefore.Add(-jump), old.Leaf.NotAfter.Add(-jump)
-		if must(a.leaf("a.test")) == old {
-			t.Errorf("after a jump of %v, the old certificate is still shown", jump)
-		}
-	}
-}

@@ -79,9 +79,10 @@ func Start(dir home.Dir, run, project string, collector func() Collector) (*Expo
 	host, _ := os.Hostname() // a machine with none sends none
 	ctx, stop := context.WithCancel(context.Background())
 	e := &Exporter{
-		queue: q, run: audit.Record{Run: run, Time: time.Now().UTC(), Outcome: audit.Done}, origin: origin{host, os.Getuid(), project},
+		queue: q, run: audit.Record{Run: run, Outcome: audit.Done}, origin: origin{host, os.Getuid(), project},
 		added: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}), stop: stop,
 	}
+	e.run.Begin()
 	e.sender = sender{collector: collector, answered: func() { e.answering.Store(true) }}
 	go e.send(ctx, folder(dir))
 	return e, nil
@@ -155,7 +156,7 @@ func (e *Exporter) rest(wait time.Duration) {
 
 // Close ends the run's trace, and leaves what is unsent to a later run. Its error tells of what no wait would mend.
 func (e *Exporter) Close() error {
-	e.run.Millis = time.Since(e.run.Time).Milliseconds()
+	e.run.End(e.run.Outcome)
 	err := e.write(Entry{Record: e.run})
 	if !e.answering.Load() {
 		e.stop()
