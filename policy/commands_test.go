@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"regexp"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 func commandsOf(t testing.TB) Commands {
@@ -45,6 +47,16 @@ func FuzzCommands(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rest string) {
 		if commands.Decide("terraform apply\n"+rest).Verdict != Deny {
 			t.Errorf("%q hides the line before it", rest)
+		}
+	})
+}
+
+func FuzzStars(f *testing.F) {
+	f.Add("a*b*b", "abab")
+	f.Fuzz(func(t *testing.T, pattern, text string) {
+		oracle, err := regexp.Compile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + `$`)
+		if err == nil && utf8.ValidString(text) && matchStars(pattern, text) != oracle.MatchString(text) {
+			t.Errorf("%q and %s differ on %q", pattern, oracle, text)
 		}
 	})
 }

@@ -136,7 +136,7 @@ func (p *parser) pathRule(n *yaml.Node, kind PathKind, pattern string) {
 	if err := checkPathPattern(r); err != nil {
 		p.fail(n, "bad pattern %.80q: %v", pattern, err)
 	}
-	p.countNames(n, 1+strings.Count(pattern, "/"))
+	p.countParts(n, pattern)
 	p.add(entry{rule: r.Rule, restricts: kind.restricts(), apply: func(m *merger) { m.paths = append(m.paths, r) }})
 }
 
@@ -173,7 +173,7 @@ func (p *parser) commands(n *yaml.Node) {
 			text := p.item(n, " - ")
 			r, err := parseCommandPattern(text)
 			p.check(n, err)
-			p.countNames(n, 1+len(r.operands)+len(r.options))
+			p.countParts(n, text)
 			r.verdict, r.rule = verdict, p.rule(n, "commands."+verdict.String(), text)
 			p.add(entry{rule: r.rule, restricts: true, apply: func(m *merger) { m.commands = append(m.commands, r) }})
 		})

@@ -69,7 +69,7 @@ func (p *parser) hostRule(n *yaml.Node, verdict Verdict) {
 				text := p.text(n)
 				pattern, err := parsePathPattern(text)
 				p.check(n, err)
-				p.countNames(n, len(pattern[asSent])+len(pattern[flattened]))
+				p.countParts(n, text)
 				r.paths, paths = append(r.paths, pattern), append(paths, text)
 			}),
 		}, "host")

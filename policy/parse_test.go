@@ -67,7 +67,7 @@ func TestErrors(t *testing.T) {
 		"sandbox: {runtime: ./evil}":                          "not give its path",
 		"locked: [network]":                                   "only the organisation's",
 		"paths: {hide: [" + repeat(3000, `"*[a%d]*",`) + "]}": "slow every file lookup",
-		"network: {allow: [&a {host: a, paths: [" + repeat(300, "/%d,") + "]}" + strings.Repeat(", *a", 600) + "]}": "too large",
+		"network: {allow: [&a {host: a, paths: [" + repeat(300, "/%d,") + "]}" + strings.Repeat(", *a", 900) + "]}": "too large",
 	} {
 		err := Check("p.yaml", []byte(text), Project)
 		if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

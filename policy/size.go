@@ -21,13 +21,13 @@ const (
 	maxText   = 16 << 20
 	maxValues = 500_000
 	maxRules  = 100_000
-	maxNames  = 300_000 // in patterns of paths, requests and commands
+	maxParts  = 500_000 // in patterns of paths, requests and commands
 	// maxCrowd bounds [ignore.Set.Crowd], and so the time that path rules add to a file lookup.
 	maxCrowd = 32 << 10
 )
 
 // A tally counts what has been read of a policy's files.
-type tally struct{ text, values, rules, names int }
+type tally struct{ text, values, rules, parts int }
 
 // count fails at n if the files have passed a limit.
 func (r *reader) count(n *yaml.Node, counter *int, more, limit int, what string) {
@@ -40,8 +40,13 @@ func (r *reader) countText(n *yaml.Node, size int) {
 	r.count(n, &r.tally.text, size, maxText, "bytes")
 }
 
-func (r *reader) countNames(n *yaml.Node, names int) {
-	r.count(n, &r.tally.names, names, maxNames, "names and words in patterns")
+// countParts counts what each takes memory of its own once a pattern is indexed.
+func (r *reader) countParts(n *yaml.Node, pattern string) {
+	parts := 1
+	for _, mark := range []string{"/", " ", "*", "?", "[", "%", `\`} {
+		parts += strings.Count(pattern, mark)
+	}
+	r.count(n, &r.tally.parts, parts, maxParts, "names, words and wildcards in patterns")
 }
 
 // indexPaths joins the written path rules to the defaults.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A Preset is a named set of grants.
@@ -110,9 +111,11 @@ func All() []Preset {
 	}}
 }
 
-// Find returns the preset with this name.
+var shared = sync.OnceValue(All)
+
+// Find returns the preset with this name. Its lists must not be changed.
 func Find(name string) (Preset, bool) {
-	for _, p := range All() {
+	for _, p := range shared() {
 		if p.Name == name {
 			return p, true
 		}

@@ -2,6 +2,7 @@ package preset
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -96,4 +97,30 @@ func TestAptArchives(t *testing.T) {
 			t.Errorf("%q gave %s", test.sources, got)
 		}
 	}
+}
+
+// FuzzSettings holds that no settings file makes pier panic, or gets a login into the sandbox.
+func FuzzSettings(f *testing.F) {
+	for _, text := range []string{
+		"registry=https://u:p@m.test/\n@a:registry = ${X}\nGOPROXY=a.test|direct\nindex-url:\n  https://m.test/simple",
+		"deb [a=b] http://m.test/debian stable main\n\nURIs: http://u:p@m.test\nSuites: sid\nComponents: main\nID=debian",
+		"[source.crates-io]\nreplace-with='m'\n[source.m]\nregistry='sparse+https://u:p@m.test/'",
+		"<settings><mirrors><mirror><url>https://u:p@m.test</url></mirror></mirrors></settings>", ":sources: ['https://u:p@m.test']",
+	} {
+		f.Add(text)
+	}
+	login := regexp.MustCompile(`^[a-z+]+://[^/]*@`)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, p := range All() {
+			found := p.Mirrors(Settings{
+				Getenv:   func(name string) string { return map[string]string{"HOME": "/h"}[name] },
+				ReadFile: func(string) []byte { return []byte(text) }, Usable: func(host string) bool { return !strings.Contains(host, "@") },
+			})
+			for name, value := range found.Env {
+				if login.MatchString(value) {
+					t.Errorf("%s is %s", name, value)
+				}
+			}
+		}
+	})
 }

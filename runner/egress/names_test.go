@@ -185,3 +185,15 @@ func (c afterWrite) Write(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// FuzzHello holds that what is passed on as a greeting is exactly what was read.
+func FuzzHello(f *testing.F) {
+	f.Add(helloOf(&tls.Config{ServerName: "a.test", CurvePreferences: []tls.CurveID{tls.X25519}}))
+	f.Add([]byte("\x14\x03\x03\x00\x00\x16\x03\x01\x00\x02\x01\x00"))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		rest := bytes.NewReader(sent)
+		if raw, _, err := readHello(listenOnly{source: rest}); err == nil && !bytes.Equal(raw, sent[:len(sent)-rest.Len()]) {
+			t.Errorf("%q was passed on", raw)
+		}
+	})
+}
