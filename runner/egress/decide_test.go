@@ -23,13 +23,13 @@ func TestTwentyConnectionsWaitForOneAnswer(t *testing.T) {
 	}
 	var sent, served sync.WaitGroup
 	sent.Add(len(conns))
-	r.answer = func(context.Context, approve.Question) (approve.Answer, error) {
+	r.answersBy(func(context.Context, approve.Question) (approve.Answer, error) {
 		sent.Wait()
 		if _, lookups, _ := r.seen(); len(lookups) > 0 {
 			t.Errorf("looked up %v before the answer", lookups)
 		}
 		return approve.Answer{Scope: approve.Once}, nil
-	}
+	})
 	for _, conn := range conns {
 		served.Go(func() {
 			fmt.Fprint(conn, "CONNECT a.test:443 HTTP/1.1\r\n\r\n")
@@ -96,11 +96,11 @@ func TestRequestBeyondItsRuleIsAQuestion(t *testing.T) {
 func TestOpenQuestionEndsWithItsCall(t *testing.T) {
 	r := newRig(t, "")
 	asking := make(chan struct{})
-	r.answer = func(ctx context.Context, _ approve.Question) (approve.Answer, error) {
+	r.answersBy(func(ctx context.Context, _ approve.Question) (approve.Answer, error) {
 		close(asking)
 		<-ctx.Done()
 		return approve.Answer{}, ctx.Err()
-	}
+	})
 	conn := r.open(wire.DoorName, "a.test", 443)
 	<-asking
 	conn.Close()
@@ -174,7 +174,7 @@ func TestLookupsAreAnsweredWithPortsAndAccountedFor(t *testing.T) {
 	get(r.plainClient(), "https://bad.test")
 	r.wantRefusal("bad.test:443")
 	r.answers(approve.Answer{Scope: approve.Run})
-	r.records["granted.test"] = nil
+	r.record("granted.test")
 	get(r.plainClient(), "https://granted.test")
 	r.nextCall()
 	must(lookUp("granted.test"))

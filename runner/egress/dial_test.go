@@ -42,7 +42,8 @@ func TestUsersProxyIsChained(t *testing.T) {
 		} else {
 			r.httpsAt("proxy.corp:3128", r.webCA, companyProxy(r, &got))
 		}
-		r.records["www.a.test"], r.records["inward.a.test"] = nil, []string{publicAddress, "169.254.169.254"}
+		r.record("www.a.test")
+		r.record("inward.a.test", publicAddress, "169.254.169.254")
 
 		for _, url := range []string{"https://www.a.test", "https://get.test", "http://www.a.test/x", "https://direct.a.test"} {
 			r.wantOK(get(r.plainClient(), url, "Max-Forwards", "0"))
@@ -93,5 +94,21 @@ func TestUsersSOCKSProxy(t *testing.T) {
 	check(wire.CloseWrite(conn))
 	if reply, err := io.ReadAll(conn); string(reply) != "got all" {
 		t.Errorf("after the end of the request: %q, %v", reply, err)
+	}
+}
+
+func TestAnEarlyConnectionThatTheServerHasClosedIsMadeAgain(t *testing.T) {
+	r := newRig(t, allowWhole)
+	r.web(hello)
+	for _, closed := range []bool{false, true} {
+		near, far := net.Pipe()
+		if closed {
+			far.Close()
+		}
+		x := &exchange{client: &client{Proxy: r.Proxy}, site: site{dialled: near}}
+		conn := must(x.dialSite(t.Context(), "tcp", "a.test:443"))
+		if conn.Close(); (conn == near) == closed {
+			t.Errorf("closed by the server: %v; used: %v", closed, conn == near)
+		}
 	}
 }

@@ -123,9 +123,20 @@ func (r *rig) Ask(ctx context.Context, q approve.Question) (approve.Answer, erro
 }
 
 func (r *rig) answers(answer approve.Answer) {
+	r.answersBy(func(context.Context, approve.Question) (approve.Answer, error) { return answer, nil })
+}
+
+func (r *rig) answersBy(answer func(context.Context, approve.Question) (approve.Answer, error)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.answer = func(context.Context, approve.Question) (approve.Answer, error) { return answer, nil }
+	r.answer = answer
+}
+
+// record sets what a name resolves to.
+func (r *rig) record(name string, addresses ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.records[name] = addresses
 }
 
 func (r *rig) LookupNetIP(_ context.Context, _, host string) (found []netip.Addr, err error) {

@@ -106,7 +106,7 @@ func TestAnswersThatLeadInwardAreRefused(t *testing.T) {
 		{"a.wild.test", "10.0.0.5"}, {"a.wild.test", "fd00::1"}, {"a.get.test", "192.168.1.1"}, {"a.wild.test", "::ffff:127.0.0.1"},
 		{"mirror.test", "127.0.0.1"}, {"mirror.test", "::1"}, {"mirror.test", "169.254.169.254"}, {"mirror.test", "0.0.0.0"},
 	} {
-		r.records[c.host] = []string{c.address}
+		r.record(c.host, c.address)
 		for _, scheme := range []string{"http", "https"} {
 			get(r.plainClient(), scheme+"://"+c.host)
 			r.wantRefusal(c.host + " resolves to")
@@ -116,7 +116,7 @@ func TestAnswersThatLeadInwardAreRefused(t *testing.T) {
 		t.Fatalf("dialled %v", dials)
 	}
 
-	r.records["mirror.test"] = []string{"10.0.0.5"}
+	r.record("mirror.test", "10.0.0.5")
 	r.httpAt("10.0.0.5:80", hello)
 	r.wantOK(get(r.plainClient(), "http://mirror.test"))
 }
@@ -124,7 +124,7 @@ func TestAnswersThatLeadInwardAreRefused(t *testing.T) {
 func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	r := newRig(t, "network: {allow: ['*.test']}")
 	r.web(hello)
-	r.records["a.test"] = []string{"127.0.0.1", "2001:db8::1", "10.0.0.1", publicAddress, "169.254.169.254"}
+	r.record("a.test", "127.0.0.1", "2001:db8::1", "10.0.0.1", publicAddress, "169.254.169.254")
 	r.wantOK(get(r.plainClient(), "https://A.test."))
 	_, lookups, dials := r.seen()
 	wantList(t, "lookups", lookups, "a.test")
@@ -143,7 +143,7 @@ func TestHostsSaysWhereToDial(t *testing.T) {
 
 func TestFailureToConnectIsReported(t *testing.T) {
 	everyRoute(t, func(t *testing.T, r *rig) {
-		r.records["a.test"] = nil
+		r.record("a.test")
 		get(r.plainClient(), "https://a.test")
 		report := r.nextCall()
 		wantWords(t, strings.Join(report.Notices, ""), "a.test:443 is allowed", "no such host")

@@ -49,7 +49,7 @@ func TestGitOverSSH(t *testing.T) {
 
 func TestSSHDoesNothingButGitForNamedHosts(t *testing.T) {
 	r, ssh := sshRig(t, "network: {allow: ['a.test:22', web.test, '*.wild.test:22']}", "")
-	r.records["x.wild.test"] = []string{"127.0.0.1"}
+	r.record("x.wild.test", "127.0.0.1")
 	for _, c := range [][]string{
 		{"nobody to ask", "b.test", "git-upload-pack 'x'"},
 		{"nobody to ask", "web.test", "git-upload-pack 'x'"},

@@ -110,8 +110,16 @@ func (x *exchange) newTransport(dial func(ctx context.Context, network, address 
 	return transport
 }
 
-// readyLife is how long a server can be relied on to keep a silent connection. Browsers connect long before they ask.
-const readyLife = 2 * time.Second
+// stillOpen tests a connection that was made before its first request. Browsers connect long before they ask,
+// and servers hang up on the silent.
+func (s site) stillOpen() bool {
+	if time.Since(s.since) < time.Second {
+		return true
+	}
+	_ = s.dialled.SetReadDeadline(time.Now().Add(5 * time.Millisecond)) // a failure shows in the read
+	_, err := s.dialled.Read(make([]byte, 1))
+	return timedOut(err) && s.dialled.SetReadDeadline(time.Time{}) == nil
+}
 
 func (x *exchange) dialSite(ctx context.Context, _, address string) (net.Conn, error) {
 	u := &x.upstream
@@ -119,7 +127,7 @@ func (x *exchange) dialSite(ctx context.Context, _, address string) (net.Conn, e
 	ready := x.site.dialled != nil && !u.taken
 	u.taken = true
 	u.mu.Unlock()
-	if ready && time.Since(x.site.since) < readyLife {
+	if ready && x.site.stillOpen() {
 		return x.site.dialled, nil
 	} else if ready {
 		x.site.dialled.Close()
