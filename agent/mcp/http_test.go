@@ -134,7 +134,10 @@ func TestStreamOfNotificationsIsOptional(t *testing.T) {
 	for name, get := range map[string]func(exchange){
 		"held back": func(x exchange) { <-x.request.Context().Done() },
 		"dropped":   func(exchange) { panic(http.ErrAbortHandler) },
-		"failing":   func(x exchange) { x.Header().Set("Content-Type", "text/event-stream"); x.WriteHeader(500) },
+		"failing": func(x exchange) {
+			x.Header().Set("Content-Type", "text/event-stream")
+			x.WriteHeader(http.StatusBadGateway)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -173,7 +176,7 @@ func TestServerThatFloodsOrLies(t *testing.T) {
 		{"nesting", "tools/call", result(strings.Repeat("[", 1<<20)), "nesting depth"},
 		{"version", "initialize", result(`{"protocolVersion":"1999-01-01"}`), "1999-01-01"},
 		{"no answer", "tools/call", func(x exchange) { x.Header().Set("Content-Type", "text/event-stream") }, "without response"},
-		{"busy", "initialize", func(x exchange) { x.Header().Set("Retry-After", "600"); x.WriteHeader(429) }, "a wait of 600 seconds"},
+		{"busy", "initialize", func(x exchange) { x.Header().Set("Retry-After", "600"); x.WriteHeader(http.StatusTooManyRequests) }, "a wait of 600 seconds"},
 		{"large number", "tools/call", result(`{"structuredContent":{"id":12345678901234567891}}`), `{"id":12345678901234567891}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
