@@ -15,8 +15,11 @@ import (
 	"pier/sandbox/workspace/gitmeta"
 )
 
-// MaxText is the size of the largest file that is compared line by line.
-const MaxText = 16 << 20
+// The largest file that is compared line by line.
+const (
+	MaxText  = 16 << 20
+	maxLines = 1_000_000
+)
 
 // A Side is one version of a file or a link. The zero Side is no file.
 type Side struct {
@@ -52,7 +55,8 @@ func (s Side) Text() (text []byte, ok bool, err error) {
 	}
 	var content bytes.Buffer
 	_, err = s.WriteTo(&content)
-	return content.Bytes(), err == nil && !bytes.Contains(content.Bytes(), []byte{0}), err
+	text = content.Bytes()
+	return text, err == nil && !bytes.Contains(text, []byte{0}) && bytes.Count(text, []byte("\n")) <= maxLines, err
 }
 
 // A File is a change to one path.

@@ -169,3 +169,11 @@ func FuzzMerge(f *testing.F) {
 		}
 	})
 }
+
+func TestTooManyLinesCountAsBinary(t *testing.T) {
+	var out strings.Builder
+	err := patch.Printer{Terminal: true}.Write(&out, patch.File{Path: "a", New: patch.Bytes(plainFile, bytes.Repeat([]byte("\n"), 1_000_001))})
+	if err != nil || !strings.HasSuffix(out.String(), "Binary files /dev/null and b/a differ\n") {
+		t.Errorf("%.200q, %v", out.String(), err)
+	}
+}

@@ -18,8 +18,10 @@ import (
 const (
 	// maxHeldFile is the size of the largest held file that can be shown and applied.
 	maxHeldFile = 32 << 20
-	// maxHeldTotal bounds the bytes of the changes that are read together.
-	maxHeldTotal = 256 << 20
+	// maxHeldLines bounds the memory of its diff.
+	maxHeldLines = 1_000_000
+	// No more changes are read once they have maxHeldTotal together. Spelled out, they can take many times that.
+	maxHeldTotal = 32 << 20
 )
 
 var errTooMuchHeld = fmt.Errorf("the held changes before it have more than %d MiB; name its path, or deal with those first", maxHeldTotal>>20)
@@ -54,6 +56,8 @@ func readSide(entry Entry) (side, error) {
 	}
 	if errors.Is(err, unix.EFBIG) {
 		err = fmt.Errorf("it is %w", err)
+	} else if bytes.Count(s.data, []byte("\n")) > maxHeldLines {
+		err = fmt.Errorf("it has more than %d lines", maxHeldLines)
 	}
 	return s, err
 }

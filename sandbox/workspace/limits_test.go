@@ -54,18 +54,25 @@ func TestHugeSparseFilesAreNotRead(t *testing.T) {
 func TestHeldChangesAreReadUpToALimit(t *testing.T) {
 	root := tree(t, map[string]string{".vscode/x": ""})
 	view := writer(t, root, t.TempDir())
-	for i := range 10 {
-		sparse(t, view, fmt.Sprint(".vscode/", i), 30<<20)
+	for i := range 3 {
+		sparse(t, view, fmt.Sprint(".vscode/", i), 17<<20)
 	}
 	changes, err := view.Held()
 	must(t, err)
-	last := changes[9]
-	if err := last.Apply(); err == nil || !strings.Contains(err.Error(), "more than 256 MiB") || last.Kind() != "new" {
+	last := changes[2]
+	if err := last.Apply(); err == nil || !strings.Contains(err.Error(), "more than 32 MiB") || last.Kind() != "new" {
 		t.Errorf("the last change is %s, and applying it gives %v", last.Kind(), err)
 	}
 	changes, err = view.Held(last.Path)
 	must(t, errors.Join(err, changes[0].Apply()))
-	if info, err := os.Stat(root + "/" + last.Path); err != nil || info.Size() != 30<<20 {
+	if info, err := os.Stat(root + "/" + last.Path); err != nil || info.Size() != 17<<20 {
 		t.Errorf("by its name, it arrives as %v, %v", info, err)
+	}
+
+	must(t, view.Put(".vscode/lines", unix.S_IFREG|0o644, unix.Timespec{}, strings.NewReader(strings.Repeat("\n", 1_000_001))))
+	changes, err = view.Held(".vscode/lines")
+	must(t, err)
+	if err := changes[0].Apply(); err == nil || !strings.Contains(err.Error(), "more than 1000000 lines") {
+		t.Errorf("applying too many lines gives %v", err)
 	}
 }
