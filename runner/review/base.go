@@ -109,7 +109,8 @@ func eachFile(tree *workspace.View, visit func(name string, entry *workspace.Ent
 
 // recordBase keeps each file under a second name. That costs no space, and holds because a change arrives by a rename.
 func (r *Review) recordBase(tree *workspace.View) error {
-	if err := os.Mkdir(r.path(baseDir), 0o700); err != nil {
+	root, base := r.Tree().Root, r.path(baseDir)
+	if err := os.Mkdir(base, 0o700); err != nil {
 		return err
 	}
 	var list []byte
@@ -120,7 +121,7 @@ func (r *Review) recordBase(tree *workspace.View) error {
 		}
 		if !now.isFile() {
 			err = r.keep(now, now.side(entry.Content))
-		} else if err = os.Link(r.path("tree", name), r.path(baseDir, now.sum)); err == nil || errors.Is(err, fs.ErrExist) {
+		} else if err = os.Link(path.Join(root, name), path.Join(base, now.sum)); err == nil || errors.Is(err, fs.ErrExist) {
 			*entry, err = tree.Stat(name)
 		}
 		list = appendBase(list, name, baseFile{now, stampOf(&entry.Stat_t)})
