@@ -75,6 +75,7 @@ type Session struct {
 
 	events     stream
 	structured atomic.Bool
+	forgetful  atomic.Bool
 	extensions Extensions
 	solitude
 

@@ -36,6 +36,12 @@ func (s *Session) Export(path string) (string, error) {
 	return export.File(s.Tree(), s.home, s.cwd, path)
 }
 
+// ExportEntries writes the conversation as a new session file, and returns where. It replaces nothing.
+func (s *Session) ExportEntries(path string) (string, error) {
+	path = resource.Abs(s.cwd, path)
+	return path, export.Entries(s.Tree(), s.home, s.cwd, path)
+}
+
 // Share uploads the page that Export writes as a secret gist, and returns its address.
 // It asks nothing: put [export.ShareQuestion] to the user first.
 func (s *Session) Share(ctx context.Context) (string, error) {

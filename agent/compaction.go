@@ -61,11 +61,15 @@ func (r *run) makeRoom(ctx context.Context) {
 		// A failure is in the event stream, and the context may well have room for some more turns.
 		_, err := r.compact(ctx, Threshold, "")
 		r.cannotShrink = err != nil && !errors.Is(err, compact.ErrNothing)
-		if err == nil && r.Unattended() {
+		if err == nil && (r.Unattended() || r.forgetful.Load() && !r.extensions.wants(AgentEnd{}.Type())) {
 			r.added = []*llm.Message{} // or one attempt would hold all that was said in hours
 		}
 	}
 }
+
+// ForgetCompacted lets [AgentEnd] leave out the messages from before a compaction, so that a long run need not hold them.
+// An unattended session always does so.
+func (s *Session) ForgetCompacted() { s.forgetful.Store(true) }
 
 func (r *run) recoverFromOverflow(ctx context.Context, overflow error) error {
 	if err := r.omitFailure(); err != nil {

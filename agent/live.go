@@ -1,13 +1,8 @@
 package agent
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 
 	"pier/agent/config"
@@ -137,24 +132,4 @@ func (s *Session) Sessions() ([]session.Info, error) { return s.store.List() }
 // Import continues in a copy of the session at path, in this session's project.
 func (s *Session) Import(path string) error {
 	return s.replaceTree(func(*session.Tree) (*session.Tree, error) { return s.store.Fork(resource.Abs(s.cwd, path), "") })
-}
-
-// ExportEntries writes the conversation as a new session file, and returns where. It replaces nothing.
-func (s *Session) ExportEntries(path string) (string, error) {
-	tree := s.Tree()
-	path = resource.Abs(s.cwd, path)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", fmt.Errorf("cannot export the session: %w", err)
-	}
-	out := bufio.NewWriterSize(file, 64<<10)
-	err = json.NewEncoder(out).Encode(tree.Header())
-	for entry := range tree.All(0) {
-		_, _ = out.Write(append(entry.AppendJSON(out.AvailableBuffer()), '\n')) // Flush reports it
-	}
-	if err = cmp.Or(err, out.Flush(), file.Close()); err != nil {
-		_ = os.Remove(path) // half a session would pass for a whole one
-		return "", fmt.Errorf("cannot export the session: %w", err)
-	}
-	return path, nil
 }

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"pier/agent/config"
 	"pier/agent/packages"
 	"pier/agent/resource"
+	"pier/internal/bounded"
 	"pier/internal/hostpath"
 	"pier/sandbox"
 )
@@ -105,14 +104,11 @@ func (s *Session) projectMentionsPackages() bool {
 		return false
 	}
 	defer root.Close()
-	file, err := root.OpenFile(".pi/settings.json", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := root.OpenFile(".pi/settings.json", bounded.Flags, 0)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	data, _ := io.ReadAll(io.LimitReader(file, resource.MaxText))
+	data, _ := bounded.Read(file, resource.MaxText) // loading the settings reports it
 	return strings.Contains(resource.Decode(data), `"packages"`)
 }

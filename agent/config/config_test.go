@@ -119,3 +119,20 @@ func TestSelectTools(t *testing.T) {
 		}
 	}
 }
+
+// Were viper to get these, it would take minutes.
+func TestSettingsThatPierDoesNotKnowCostLittle(t *testing.T) {
+	var many strings.Builder
+	for i := range 30_000 {
+		fmt.Fprintf(&many, `"k%d":1,`, i)
+	}
+	deep := strings.Repeat(`{"a":`, 5000) + "1" + strings.Repeat("}", 5000)
+	s := load(t, fmt.Sprintf(`{%s "deep":%s, "retry":{%[1]s "maxRetries":7}, "images.autoResize":false}`, &many, deep)).Settings
+	if s.Retry.MaxRetries != 7 || !s.Retry.Enabled || s.Images.AutoResize {
+		t.Errorf("got %+v", s.Shared)
+	}
+	_, err := config.Load(homeWith(t, "settings.json", `{"thinkingBudgets":{`+many.String()+`"low":1}}`))
+	if err == nil || !strings.Contains(err.Error(), "thinkingBudgets has more than 100") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -95,10 +96,14 @@ func (l *Loader) merge(path string, data []byte, lists *Lists) (keys []string, e
 		} `json:"compaction"`
 	}
 	// Decoding into Shared first gives a wrong type its line, which viper would not.
-	for _, into := range []any{new(Shared), lists, &byModel, &values} {
+	var own Shared
+	for _, into := range []any{&own, lists, &byModel, &values} {
 		if err := jsonc.Unmarshal(path, data, into); err != nil {
 			return nil, err
 		}
+	}
+	if len(own.ThinkingBudgets) > maxBudgets {
+		return nil, fmt.Errorf("%s: thinkingBudgets has more than %d levels", path, maxBudgets)
 	}
 	s := &l.Settings
 	maps.Copy(s.thinkingByModel, byModel.Thinking)
@@ -111,13 +116,39 @@ func (l *Loader) merge(path string, data []byte, lists *Lists) (keys []string, e
 		l.merged = viper.New()
 	}
 	s.Shared = defaults()
-	if err := errors.Join(l.merged.MergeConfigMap(values), l.merged.Unmarshal(&s.Shared)); err != nil {
+	if err := errors.Join(l.merged.MergeConfigMap(fieldsOf(reflect.TypeFor[Shared](), values)), l.merged.Unmarshal(&s.Shared)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if err := s.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return slices.Collect(maps.Keys(values)), nil
+	for key := range values {
+		keys = append(keys, strings.ToLower(key))
+	}
+	return keys, nil
+}
+
+const maxBudgets = 100
+
+// fieldsOf returns the values that a struct has a place for. Viper's time grows with the square of its keys, and faster with their depth.
+func fieldsOf(shape reflect.Type, values map[string]any) map[string]any {
+	kept := map[string]any{}
+	for key, value := range values {
+		name, rest, dotted := strings.Cut(key, ".")
+		field, found := shape.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+		switch inner, isObject := value.(map[string]any); {
+		case !found:
+		case dotted:
+			if !isObject && field.Type.Kind() == reflect.Struct && len(fieldsOf(field.Type, map[string]any{rest: value})) > 0 {
+				kept[key] = value
+			}
+		case isObject && field.Type.Kind() == reflect.Struct:
+			kept[key] = fieldsOf(field.Type, inner)
+		default:
+			kept[key] = value
+		}
+	}
+	return kept
 }
 
 func (s *Settings) check() (err error) {

@@ -5,7 +5,9 @@ package export
 import (
 	"bufio"
 	"cmp"
+	"crypto/rand"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
@@ -16,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"pier/agent/resource"
 	"pier/agent/session"
 	"pier/internal/home"
 	"pier/runner/audit"
@@ -31,19 +34,69 @@ func File(tree *session.Tree, pier home.Dir, dir, path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, cmp.Or(path, fileName(tree)))
 	}
-	isPage := slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(path)))
-	if _, err := os.Lstat(path); !isPage && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%s is not replaced, since its name does not end in .html", path)
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".pier-export-")
+	folder, err := openFolder(pier, dir, path)
 	if err != nil {
 		return "", err
 	}
-	defer os.Remove(temp.Name())
-	if err := errors.Join(write(temp, tree, pier), temp.Close()); err != nil {
+	defer folder.Close()
+	name, temp := filepath.Base(path), ".pier-export-"+rand.Text()
+	isPage := slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(name)))
+	if _, err := folder.Lstat(name); !isPage && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%s is not replaced, since its name does not end in .html", path)
+	}
+	if err := create(folder, temp, func(w io.Writer) error { return write(w, tree, pier) }); err != nil {
 		return "", err
 	}
-	return path, os.Rename(temp.Name(), path)
+	if err := folder.Rename(temp, name); err != nil {
+		return "", errors.Join(err, folder.Remove(temp))
+	}
+	return path, nil
+}
+
+// Entries writes tree as a new session file at an absolute path. It replaces nothing.
+func Entries(tree *session.Tree, pier home.Dir, dir, path string) error {
+	folder, err := openFolder(pier, dir, path)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return create(folder, filepath.Base(path), func(w io.Writer) error {
+		err := json.NewEncoder(w).Encode(tree.Header())
+		var line []byte
+		for entry := range tree.All(0) {
+			line = append(entry.AppendJSON(line[:0]), '\n')
+			if _, err := w.Write(line); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+}
+
+// openFolder opens the folder that path is in. A link in the project around dir cannot send the session elsewhere.
+func openFolder(pier home.Dir, dir, path string) (*os.Root, error) {
+	var files resource.Files
+	if project, err := workspace.Find(dir, pier); err == nil { // an export needs no project
+		files.Root = project.Root
+	}
+	folder, err := files.OpenDir(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return folder, nil
+}
+
+// create makes a new file whole or not at all.
+func create(folder *os.Root, name string, fill func(io.Writer) error) error {
+	file, err := folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return fmt.Errorf("cannot write in %s: %w", folder.Name(), err)
+	}
+	out := bufio.NewWriterSize(file, 64<<10)
+	if err := cmp.Or(fill(out), out.Flush(), file.Close()); err != nil {
+		return errors.Join(err, folder.Remove(name))
+	}
+	return nil
 }
 
 func fileName(tree *session.Tree) string {
@@ -78,12 +131,10 @@ func write(w io.Writer, tree *session.Tree, pier home.Dir) error {
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriterSize(w, 64<<10)
-	err = page.Execute(out, struct {
+	return page.Execute(w, struct {
 		Title    string
 		Header   session.Header
 		Stats    session.Stats
 		Branches []branch
 	}{cmp.Or(tree.Name(), "pier session"), tree.Header(), tree.Stats(), branches(tree, facts)})
-	return cmp.Or(err, out.Flush())
 }

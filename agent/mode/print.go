@@ -22,6 +22,7 @@ type Prompt struct {
 
 // Print runs the prompts in turn and writes the text of the last reply to stdout.
 func Print(ctx context.Context, s *agent.Session, prompts []Prompt, stdout io.Writer, notice func(string)) error {
+	s.ForgetCompacted()
 	defer s.Subscribe(func(event agent.Event) {
 		if text := trouble(event); text != "" {
 			notice(text)

@@ -94,6 +94,16 @@ func (r *RPC) read(ctx context.Context, commands chan<- []byte) {
 	defer r.cancelDialogs()
 	scanner := bufio.NewScanner(r.in)
 	scanner.Buffer(nil, maxCommand)
+	// Left alone, a scanner searches a long line from its start after each read from a pipe.
+	searched := 0
+	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	for scanner.Scan() {
 		line := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff")))
 		if len(line) == 0 {

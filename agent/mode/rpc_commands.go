@@ -10,7 +10,7 @@ import (
 	"pier/agent"
 	"pier/agent/config"
 	"pier/agent/llm"
-	"pier/agent/tui/prefs"
+	"pier/internal/jsonc"
 )
 
 // command has the members of every command.
@@ -141,7 +141,7 @@ func setOption(s *agent.Session, c command) error {
 	if err := s.SetOptions(options); err != nil {
 		return err
 	}
-	if err := prefs.Save(s.SettingsFile(), value, strings.Split(setting, ".")...); err != nil {
+	if err := jsonc.Save(s.SettingsFile(), value, strings.Split(setting, ".")...); err != nil {
 		return fmt.Errorf("%s holds for this process, but cannot be saved: %w", setting, err)
 	}
 	return nil

@@ -79,6 +79,20 @@ func (f Files) List(path string) ([]fs.DirEntry, error) {
 	return f.Project.ReadProjectDir(rel)
 }
 
+// OpenDir opens a folder to write in. Where its path enters the project, the project's links cannot lead it back out.
+func (f Files) OpenDir(path string) (*os.Root, error) {
+	rel, inside := f.InProject(path)
+	if !inside {
+		return os.OpenRoot(path)
+	}
+	project, err := os.OpenRoot(f.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer project.Close()
+	return project.OpenRoot(rel)
+}
+
 // InProject reports whether path leads into the project, and where.
 func (f Files) InProject(path string) (rel string, inside bool) {
 	if f.Root != "" {

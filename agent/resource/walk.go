@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"pier/policy/ignore"
 )
 
 // A walk stops at these, since links can make a tree endless.
@@ -51,12 +49,7 @@ func (w *walk) wants(name string) bool {
 	return slices.Contains(w.endings, strings.ToLower(filepath.Ext(name)))
 }
 
-type ignoreFile struct {
-	dir string
-	*ignore.File
-}
-
-func (w *walk) folder(dir string, depth int, ignores []ignoreFile) error {
+func (w *walk) folder(dir string, depth int, ignores *Ignores) error {
 	if w.visited++; w.visited > maxFolders || depth > maxDepth {
 		return nil
 	}
@@ -67,7 +60,7 @@ func (w *walk) folder(dir string, depth int, ignores []ignoreFile) error {
 	for _, name := range []string{".gitignore", ".ignore", ".fdignore"} {
 		if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }) {
 			text, _ := w.files.Text(filepath.Join(dir, name)) // one that cannot be read excludes nothing
-			ignores = append(slices.Clip(ignores), ignoreFile{dir, ignore.ParseFile([]byte(text))})
+			ignores = ignores.With(dir, []byte(text))
 		}
 	}
 	var files, folders []string
@@ -75,7 +68,7 @@ func (w *walk) folder(dir string, depth int, ignores []ignoreFile) error {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
 		isFile := entry.Type().IsRegular() || w.wants(name) && !entry.IsDir()
 		switch {
-		case strings.HasPrefix(name, ".") || name == "node_modules" || ignored(ignores, path, !isFile):
+		case strings.HasPrefix(name, ".") || name == "node_modules" || ignores.Match(path, !isFile):
 		case !isFile:
 			folders = append(folders, path)
 		case w.wants(name):
@@ -88,13 +81,4 @@ func (w *walk) folder(dir string, depth int, ignores []ignoreFile) error {
 		}
 	}
 	return nil
-}
-
-func ignored(ignores []ignoreFile, path string, isDir bool) bool {
-	for _, file := range slices.Backward(ignores) {
-		if ignored, decided := file.Match(strings.TrimPrefix(path, file.dir+"/"), isDir); decided {
-			return ignored
-		}
-	}
-	return false
 }

@@ -159,7 +159,7 @@ func (m *model) pathItems(word string) (items []picker.Item) {
 	full := resource.Abs(filepath.Join(project.Root, project.Sub), dir+".")
 	var entries []os.DirEntry
 	if rel, inside := (resource.Files{Root: project.Root}).InProject(full); inside {
-		entries = visibleEntries(m.runner, rel)
+		entries = visibleEntries(m.runner, m.runner.Policy(), rel)
 	} else if strings.HasPrefix(word, "@") {
 		entries, _ = os.ReadDir(full) // a folder that cannot be listed offers nothing
 	}

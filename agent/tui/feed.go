@@ -17,9 +17,6 @@ import (
 // previewBytes is how much of a call's arguments is shown while they stream.
 const previewBytes = 16 << 10
 
-// maxReplayed is how many entries are shown of a session that is opened.
-const maxReplayed = 5000
-
 // feed turns the session's events and messages into blocks.
 type feed struct {
 	replies map[int]*transcript.Reply   // of the message that is streaming, by their index in it
@@ -136,9 +133,9 @@ func (m *model) showSession() {
 	m.feed = feed{replies: map[int]*transcript.Reply{}, calls: map[int]*transcript.Tool{}, tools: map[string]*transcript.Tool{}}
 	m.remedy = nil
 	m.showHeader()
-	entries, earlier := m.session.Tree().Recent(maxReplayed)
+	entries, earlier := m.session.Tree().Recent(transcript.MaxBlocks)
 	if earlier > 0 {
-		m.note(theme.Muted, "The session is too long to show from its start; /tree and /export have all of it.")
+		m.transcript.Add(transcript.Earlier())
 	}
 	for _, entry := range entries {
 		if message := entry.Message; message != nil {

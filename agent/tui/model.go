@@ -99,6 +99,7 @@ func (m *model) open() error {
 	if err != nil {
 		return err
 	}
+	s.ForgetCompacted()
 	s.Subscribe(m.listen)
 	m.runner.Watch(func(record audit.Record) { m.mail.post(func() { m.recorded(record) }) })
 	m.loadThemes()

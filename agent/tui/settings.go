@@ -18,6 +18,7 @@ import (
 	"pier/agent/tui/prefs"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
+	"pier/internal/jsonc"
 )
 
 // warn shows a fault in one of the user's files, after whatever the present update draws. The interface works on without it.
@@ -59,7 +60,7 @@ func (m *model) loadThemes() {
 		}
 		for _, path := range paths {
 			if strings.EqualFold(filepath.Ext(path), ".json") {
-				data, err := files.Read(path, resource.MaxText)
+				data, err := files.Read(path, theme.MaxFile)
 				if err == nil {
 					err = m.themes.Add(path, data)
 				}
@@ -91,7 +92,7 @@ func (m *model) restyle() {
 
 // save writes one of the user's settings, and reports whether it could.
 func (m *model) save(value any, names ...string) bool {
-	return !m.failed(prefs.Save(m.home.Path("settings.json"), value, names...))
+	return !m.failed(jsonc.Save(m.home.Path("settings.json"), value, names...))
 }
 
 func (m *model) reload(string) {
@@ -110,7 +111,7 @@ func (m *model) trust(string) {
 		{Value: "false", Lead: tick(!m.session.Trusted()), Label: "No"},
 		{Value: "true", Lead: tick(m.session.Trusted()), Label: "Yes", Detail: "the sandbox and its policy stay as they are"},
 	}, func(answer string) {
-		if !m.failed(prefs.Save(m.home.Path("trust.json"), answer == "true", dir)) {
+		if !m.failed(jsonc.Save(m.home.Path("trust.json"), answer == "true", dir)) {
 			m.reload("")
 		}
 	})

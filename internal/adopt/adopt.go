@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"pier/agent/auth"
+	"pier/agent/session"
+	"pier/internal/bounded"
 	"pier/internal/home"
 	"pier/internal/jsonc"
 )
@@ -143,7 +145,7 @@ func (a *adoption) copy(top, path, rel string) (created bool, err error) {
 		a.skip(rel, "not a regular file")
 		return false, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, session.MaxSize)
 	if err != nil {
 		return false, err
 	}
@@ -178,7 +180,7 @@ func (a *adoption) link(top, path, rel string) (created bool, err error) {
 
 // create writes a new file whole or not at all.
 func (a *adoption) create(rel string, data []byte, mode fs.FileMode) (created bool, err error) {
-	if existing, err := os.ReadFile(filepath.Join(a.to, rel)); !errors.Is(err, fs.ErrNotExist) {
+	if existing, err := bounded.ReadFile(filepath.Join(a.to, rel), int64(len(data))); !errors.Is(err, fs.ErrNotExist) {
 		if !bytes.Equal(existing, data) {
 			a.skip(rel, "pier has a different one")
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"pier/internal/bounded"
 	"pier/internal/jsonc"
 )
 
@@ -17,7 +18,7 @@ import (
 func (a *adoption) settings(pi string) error {
 	const name, trust = "settings.json", "defaultProjectTrust"
 	path := filepath.Join(a.from, name)
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, jsonc.MaxSize)
 	if err != nil {
 		return err
 	}

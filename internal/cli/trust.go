@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"pier/agent/config"
-	"pier/agent/tui/prefs"
+	"pier/internal/jsonc"
 	"pier/runner/approve"
 	"pier/runner/approve/terminal"
 )
@@ -32,7 +32,7 @@ func trustQuestion(ctx context.Context, app *app) func(dir string, found []strin
 		case errors.Is(err, approve.ErrNobody):
 			return config.Undecided, nil
 		case answer.Scope == approve.Always:
-			err = prefs.Save(file, true, dir)
+			err = jsonc.Save(file, true, dir)
 		}
 		return trust, err
 	}

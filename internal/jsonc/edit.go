@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/tailscale/hujson"
 	"github.com/tidwall/gjson"
@@ -34,6 +35,11 @@ func Save(path string, value any, names ...string) error {
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
+	}
+	// Two runs that save at once must not drop each other's value. A file system with no locks for folders goes without.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		defer dir.Close()
+		_ = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
 	}
 	return save(filepath.Dir(path), filepath.Base(path), 0o600, value, names)
 }
@@ -60,7 +66,7 @@ func save(dir, name string, mode fs.FileMode, value any, names []string) error {
 	case err != nil:
 		return fmt.Errorf("%s: %w", path, err)
 	case !info.Mode().IsRegular() || info.Size() > MaxSize:
-		return fmt.Errorf("%s is not a plain file of at most %d MB", path, MaxSize>>20)
+		return fmt.Errorf("%s is not a plain file of at most %d MiB", path, MaxSize>>20)
 	default:
 		mode = info.Mode().Perm()
 		if data, err = root.ReadFile(name); err != nil {

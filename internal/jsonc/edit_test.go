@@ -1,8 +1,11 @@
 package jsonc
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync"
 	"testing"
 )
 
@@ -42,4 +45,36 @@ func TestSaveInProjectFollowsNoLinkOut(t *testing.T) {
 	if made, _ := os.ReadDir(outside); len(made) > 0 {
 		t.Errorf("outside the project: %v", made)
 	}
+}
+
+func TestSavesAtOnceAllCount(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "settings.json")
+	var savers sync.WaitGroup
+	for i := range 20 {
+		savers.Go(func() {
+			if err := Save(path, i, strconv.Itoa(i)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	savers.Wait()
+	var saved map[string]int
+	if err := ReadFile(path, &saved); err != nil || len(saved) != 20 {
+		t.Errorf("saved %v, %v", saved, err)
+	}
+}
+
+func FuzzEdit(f *testing.F) {
+	f.Add([]byte("\ufeff// why\r\n{\"a\": {\"b\": 1, /* x */},}"))
+	f.Add([]byte("null // none"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		edited, err := edit("a.json", data, "set", []string{"a", "b"})
+		if err != nil {
+			return
+		}
+		var file, inner map[string]json.RawMessage
+		if err := Unmarshal("a.json", edited, &file); err != nil || json.Unmarshal(file["a"], &inner) != nil || string(inner["b"]) != `"set"` {
+			t.Errorf("%q became %q: %v", data, edited, err)
+		}
+	})
 }

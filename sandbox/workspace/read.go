@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/bounded"
 )
 
 const maxLinks = 40
@@ -87,7 +89,7 @@ func (v *View) ReadFile(name string, limit int64) ([]byte, error) {
 	case entry.source == sealed:
 		err = refuse("read", path, unix.EACCES, entry.frozen, "")
 	case entry.Size > limit:
-		err = unix.EFBIG
+		err = bounded.TooLargeError(limit)
 	case entry.source == fromSnapshot:
 		data = bytes.Clone(entry.data)
 	default:

@@ -17,6 +17,8 @@ import (
 	"pier/internal/jsonc"
 )
 
+const faultsNamed = 100
+
 // A Map holds each action's keys.
 type Map struct{ bound map[Action][]string }
 
@@ -41,13 +43,13 @@ func Load(path string) (*Map, error) {
 		return m, err
 	}
 	delete(file, "$schema")
-	var faults error
+	var faults []error
 	for _, action := range slices.Sorted(maps.Keys(file)) {
-		if err := m.bind(action, file[action]); err != nil {
-			faults = errors.Join(faults, fmt.Errorf("%s: %s: %w", path, action, err))
+		if err := m.bind(action, file[action]); err != nil && len(faults) < faultsNamed {
+			faults = append(faults, fmt.Errorf("%s: %s: %w", path, action, err))
 		}
 	}
-	return m, faults
+	return m, errors.Join(faults...)
 }
 
 func (m *Map) bind(action Action, value json.RawMessage) error {

@@ -1,4 +1,4 @@
-// Package prefs reads the terminal's settings from the user's settings.json, and saves single values in such files.
+// Package prefs reads the terminal's settings from the user's settings.json.
 // A project's settings have no say in them: one names a program for the host.
 package prefs
 
@@ -43,6 +43,3 @@ func Load(path string) (Prefs, error) {
 	p.MenuHeight = min(max(p.MenuHeight, 3), 20)
 	return p, nil
 }
-
-// Save sets one value in a JSON file, under a chain of names, as [jsonc.Save] does.
-func Save(path string, value any, names ...string) error { return jsonc.Save(path, value, names...) }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"pier/internal/jsonc"
 )
 
 func TestSaveKeepsTheRest(t *testing.T) {
@@ -19,7 +21,7 @@ func TestSaveKeepsTheRest(t *testing.T) {
 		if err := os.WriteFile(path, []byte(before), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		err := Save(path, false, "terminal", "showImages")
+		err := jsonc.Save(path, false, "terminal", "showImages")
 		if refused := want == ""; refused != (err != nil) {
 			t.Errorf("saving into %q: %v", before, err)
 		} else if refused {

@@ -11,6 +11,9 @@ import (
 	"pier/internal/jsonc"
 )
 
+// MaxFile is the size of the largest theme file.
+const MaxFile = 64 << 10
+
 // A Set is the themes that were read from files, by name.
 type Set map[string]Theme
 

@@ -67,8 +67,24 @@ func (t *Transcript) Look() Look { return t.look }
 // SetLook has every block laid out again, when it is next in view.
 func (t *Transcript) SetLook(look Look) { t.look, t.era, t.selection = look, t.era+1, nil }
 
+// MaxBlocks is how many blocks a transcript keeps. At that number, the oldest tenth makes way.
+const MaxBlocks = 5000
+
 // Add appends a block.
-func (t *Transcript) Add(b Block) { t.blocks = append(t.blocks, b) }
+func (t *Transcript) Add(b Block) {
+	if len(t.blocks) == MaxBlocks {
+		const dropped = MaxBlocks / 10
+		t.blocks = slices.Delete(t.blocks, 0, dropped)
+		t.blocks[0] = Earlier()
+		t.top.block, t.visible, t.selection = max(t.top.block-dropped, 0), nil, nil
+	}
+	t.blocks = append(t.blocks, b)
+}
+
+// Earlier returns what stands for the part of a conversation that is not shown.
+func Earlier() Block {
+	return &Note{Role: theme.Muted, Text: "The session is too long to show from its start; /tree and /export have all of it."}
+}
 
 // Clear removes all blocks.
 func (t *Transcript) Clear() { *t = Transcript{look: t.look, era: t.era + 1, height: t.height} }

@@ -83,3 +83,20 @@ func TestADarkPixelStaysDarkIn256Colours(t *testing.T) {
 		t.Errorf("drew %q, want grey over red", got)
 	}
 }
+
+func TestTheOldestBlocksMakeWay(t *testing.T) {
+	view, layouts := New(Look{Theme: &theme.Theme{}, Width: 100}), 0
+	for i := range MaxBlocks + 1 {
+		if i == MaxBlocks {
+			view.View(2)
+			view.Scroll(-2)
+		}
+		view.Add(&counted{number: i, layouts: &layouts})
+	}
+	if got, want := view.View(2)[0], fmt.Sprint(" ", MaxBlocks-2); got != want || len(view.blocks) > MaxBlocks {
+		t.Errorf("the view has moved to %q from %q, among %d blocks", got, want, len(view.blocks))
+	}
+	if view.Top(); !strings.Contains(view.View(2)[0], "too long to show") {
+		t.Errorf("it starts with %q", view.View(2))
+	}
+}
