@@ -35,7 +35,7 @@ func (s *Session) Bash(ctx context.Context, command string, options BashOptions)
 			feed.report(ctx, box, ran.Output, true)
 			return err
 		}
-		request := wire.Exec{Command: strings.TrimPrefix(s.settings.ShellCommandPrefix+"\n"+command, "\n"), Dir: s.runner.Dir()}
+		request := wire.Exec{Command: s.prefixed(command), Dir: s.runner.Dir()}
 		ran, err = box.Exec(ctx, request, func(output wire.Output) { feed.report(ctx, box, output, false) })
 		feed.report(ctx, box, ran.Output, true)
 		return err
@@ -71,6 +71,10 @@ func (s *Session) Bash(ctx context.Context, command string, options BashOptions)
 	}
 	_, err = s.tree.AddMessage(m)
 	return m, err
+}
+
+func (s *Session) prefixed(command string) string {
+	return strings.TrimPrefix(s.settings.ShellCommandPrefix+"\n"+command, "\n")
 }
 
 // saveDeferred is called with s.mu held.

@@ -33,6 +33,9 @@ func (s *Session) SetName(name string) error {
 
 // Export writes the conversation as an HTML page at path, or in the working directory if that is empty, and returns where.
 func (s *Session) Export(path string) (string, error) {
+	if path != "" {
+		path = resource.Abs(s.cwd, path)
+	}
 	return export.File(s.Tree(), s.home, s.cwd, path)
 }
 

@@ -155,7 +155,7 @@ func (r *run) pursue(ctx context.Context) ([]*llm.Message, error) {
 func (r *run) runCheck(ctx context.Context, goal Goal) (shortfall string, _ error) {
 	var ran wire.ExecResult
 	notes, err := r.runner.Call(ctx, runner.Call{Tool: "until", Command: goal.Command}, func(ctx context.Context, box *runner.Box) (err error) {
-		ran, err = box.Exec(ctx, wire.Exec{Command: strings.TrimPrefix(r.settings.ShellCommandPrefix+"\n"+goal.Command, "\n")}, nil)
+		ran, err = box.Exec(ctx, wire.Exec{Command: r.prefixed(goal.Command)}, nil)
 		return err
 	})
 	ending := fmt.Sprint("exit code ", ran.ExitCode)

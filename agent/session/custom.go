@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -52,21 +51,4 @@ func (t *Tree) addMembers(kind Kind, members gjson.Result) (*Entry, error) {
 			}
 		}
 	})
-}
-
-// Clone returns a copy that can be added to.
-func (s System) Clone() System { return System{slices.Clone(s.sections), slices.Clone(s.tools)} }
-
-// Parts returns the text of each section, and the tools.
-func (s System) Parts() (sections []string, tools []llm.Tool) {
-	for _, f := range s.sections {
-		sections = append(sections, gjson.Parse(f.JSON).Str)
-	}
-	for _, f := range s.tools {
-		var tool llm.Tool
-		if json.Unmarshal([]byte(f.JSON), &tool) == nil {
-			tools = append(tools, tool)
-		}
-	}
-	return sections, tools
 }

@@ -50,10 +50,16 @@ func (a asker) Ask(ctx context.Context, q approve.Question) (approve.Answer, err
 
 // confirm asks a question of the interface's own.
 func (m *model) confirm(subject, detail string, yes func()) {
+	m.confirmThen(subject, detail, yes, func() {})
+}
+
+// confirmThen calls next when the question has been answered, after yes if the answer was that.
+func (m *model) confirmThen(subject, detail string, yes, next func()) {
 	m.enqueue(&question{approve.Question{Kind: approve.Confirm, Subject: subject, Detail: detail}, func(answer approve.Answer) {
 		if answer.Yes() {
 			yes()
 		}
+		next()
 	}})
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
-	"pier/runner/approve"
 	"pier/runner/review"
 )
 
@@ -55,16 +54,6 @@ func labels(changes []review.Change) string {
 		fmt.Fprintln(&text, oneLine(change.Label()))
 	}
 	return text.String()
-}
-
-// confirmThen calls next when the question has been answered, after yes if the answer was that.
-func (m *model) confirmThen(subject, detail string, yes, next func()) {
-	m.enqueue(&question{approve.Question{Kind: approve.Confirm, Subject: subject, Detail: detail}, func(answer approve.Answer) {
-		if answer.Yes() {
-			yes()
-		}
-		next()
-	}})
 }
 
 func (m *model) applyReview(paths []string) {

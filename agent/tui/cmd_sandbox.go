@@ -206,13 +206,12 @@ func (m *model) discardHeld(paths string) {
 
 func (m *model) settleHeld(paths []string, subject, outcome string, act func(workspace.Change) error) {
 	m.withHeld(paths, func(changes []workspace.Change, diff string, done func()) {
-		m.enqueue(&question{approve.Question{Kind: approve.Confirm, Subject: subject, Detail: diff}, func(answer approve.Answer) {
-			defer done()
+		m.confirmThen(subject, diff, func() {
 			for _, change := range changes {
-				if answer.Yes() && !m.failed(act(change)) {
+				if !m.failed(act(change)) {
 					m.note(theme.Success, outcome+oneLine(change.Path))
 				}
 			}
-		}})
+		}, done)
 	})
 }

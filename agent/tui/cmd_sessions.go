@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -158,13 +157,14 @@ func (m *model) export(path string) {
 	if path = pathArgument(path); strings.EqualFold(filepath.Ext(path), ".jsonl") {
 		write = m.session.ExportEntries
 	}
-	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
-		home, _ := os.UserHomeDir()
-		path = filepath.Join(home, rest)
-	}
-	if path, err := write(path); !m.failed(err) {
-		m.note(theme.Muted, "Saved the session as "+shortPath(path))
-	}
+	m.spawn(func(context.Context) func() {
+		path, err := write(path)
+		return func() {
+			if !m.failed(err) {
+				m.note(theme.Muted, "Saved the session as "+shortPath(path))
+			}
+		}
+	})
 }
 
 func (m *model) share(string) {
