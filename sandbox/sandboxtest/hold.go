@@ -105,8 +105,8 @@ func (s Suite) Planting(t *testing.T) {
 	p.WantHost(t, `cat src/hooks/use.js src/config; test ! -e .git/commondir; test ! -e out/.git`, "ordinary\nordinary")
 
 	// A submodule's checkout that is a link, made before its config or after.
-	box.Sh(t, `ln -s /tmp early; mkdir .git/modules; for m in early late; do git init -q m; mv m/.git .git/modules/$m; git config -f .git/modules/$m/config core.worktree ../../../$m; done`)
-	box.Sh(t, `ln -s /tmp late`)
+	box.Sh(t, `ln -s src early; mkdir .git/modules; for m in early late; do git init -q m; mv m/.git .git/modules/$m; git config -f .git/modules/$m/config core.worktree ../../../$m; done`)
+	box.Sh(t, `ln -s src late`)
 	p.WantHost(t, `grep -l worktree .git/modules/*/config; test ! -L late`, ".git/modules/late/config")
 
 	// What the user installs during the run counts at once.
