@@ -71,7 +71,9 @@ func followLinks(name string) (string, *unix.Statx_t, error) {
 		// After a read the kernel doubts only the times, and the rest needs no request to the filter.
 		const wanted = unix.STATX_TYPE | unix.STATX_MODE | unix.STATX_NLINK | unix.STATX_UID
 		var stat unix.Statx_t
-		_, err := retry(func() (int, error) { return 0, unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, wanted, &stat) })
+		_, err := retry(func() (int, error) {
+			return 0, unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, wanted, &stat)
+		})
 		if errors.Is(err, unix.ENOENT) {
 			return name, nil, nil
 		}
