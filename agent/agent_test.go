@@ -26,6 +26,7 @@ func TestSession(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, starter){
 		"queues": testQueues, "abort": testAbort, "retry": testRetry, "cut-offs": testCutOffs,
 		"model": testSwitchModel, "branches": testBranches, "bash": testBash, "several calls": testSeveralCalls, "decide": testDecide,
+		"forgetting": testForgetting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(tools []agent.Tool, steps ...scripted.Step) (*agent.Session, *scripted.Server) {
@@ -199,4 +200,21 @@ func testBash(t *testing.T, start starter) {
 	prompt(t, s, "go")
 	// It waited for the run to end, so as not to part the call from its result.
 	wantContext(t, s, "go, {}, a, /workspace")
+}
+
+func testForgetting(t *testing.T, start starter) {
+	for _, forget := range []bool{false, true} {
+		full := scripted.Calls(scripted.Tool("echo"))
+		full.Input = 100_000_000
+		s, _ := start(echo(func() {}), scripted.Calls(scripted.Tool("echo")), full, scripted.Text("notes"), scripted.Text("a"))
+		if forget {
+			s.ForgetCompacted()
+		}
+		var end agent.AgentEnd
+		on(s, func(e agent.AgentEnd) { end = e })
+		prompt(t, s, "go")
+		if n := len(end.Messages); (n == 1) != forget || s.Tree().Context().Fresh == 0 {
+			t.Errorf("the end has %d messages; forgetting: %v", n, forget)
+		}
+	}
 }

@@ -23,8 +23,11 @@ const (
 	promptsDir    = "/prompts"
 )
 
+// maxMounts keeps a container able to start.
+const maxMounts = 1000
+
 // userMounts shows the sandbox the user's skills and prompt templates, and holds its changes to them.
-func (s *Session) userMounts(c Resources) (mounts []sandbox.Mount) {
+func (s *Session) userMounts(c Resources) (mounts []sandbox.Mount, _ error) {
 	// The usual folders are mounted whole, so that the model can propose new files.
 	whole := func(dir, at string) {
 		dir = hostpath.Real(dir)
@@ -56,10 +59,12 @@ func (s *Session) userMounts(c Resources) (mounts []sandbox.Mount) {
 			if mount.At == userSkillsDir || slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return m.At == mount.At }) {
 				mount.At = path.Join(skillsDir, fmt.Sprint(len(mounts), "-", path.Base(mount.At)))
 			}
-			mounts = append(mounts, mount)
+			if mounts = append(mounts, mount); len(mounts) > maxMounts {
+				return nil, fmt.Errorf("the skills need more than %d mounts, one for each that lies outside %s: move them there, or leave some out", maxMounts, s.home.Path("skills"))
+			}
 		}
 	}
-	return mounts
+	return mounts, nil
 }
 
 // skillLocation returns where the sandbox has a skill's file.

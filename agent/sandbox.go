@@ -15,7 +15,9 @@ import (
 )
 
 func (s *Session) startSandbox(c Config) (err error) {
-	s.mounts = s.userMounts(c.Resources)
+	if s.mounts, err = s.userMounts(c.Resources); err != nil {
+		return err
+	}
 	s.runner, err = runner.New(s.runnerConfig(c))
 	if err != nil {
 		return err
