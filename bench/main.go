@@ -56,12 +56,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		if err != nil && !errors.Is(err, errSkipped) {
 			failures = append(failures, fmt.Errorf("%s failed", entry))
 		}
+		// A long run that is killed keeps what it has.
+		if options.json != "" {
+			if err := writeJSON(options.json, lab.results.rows()); err != nil {
+				failures = append(failures, err)
+				break
+			}
+		}
 	}
 	fmt.Fprintf(stderr, "%5.1f s  in all\n", time.Since(began).Seconds())
-	rows := lab.results.rows()
-	failures = append(failures, ctx.Err(), os.RemoveAll(lab.dir), writeMarkdown(stdout, rows))
-	if options.json != "" {
-		failures = append(failures, writeJSON(options.json, rows))
-	}
-	return errors.Join(failures...)
+	return errors.Join(append(failures, ctx.Err(), writeMarkdown(stdout, lab.results.rows()), os.RemoveAll(lab.dir))...)
 }
