@@ -18,9 +18,10 @@ type comparison struct {
 const plainFolder = "~/plain"
 
 // withPlainFolder makes a place whose sandbox has a copy of the project in its home folder.
-func (t *trial) withPlainFolder(project, rules string) *place {
+func (t *trial) withPlainFolder(project, hostPorts string) *place {
 	p := t.newPlace(project)
-	p.setPolicy(p.usualImage(), rules)
+	// Where it could ask, pier would wait to hear whether to allow the project's registries.
+	p.setPolicy(p.usualImage(), "network: {otherwise: deny, host_ports: ["+hostPorts+"]}")
 	p.run(t.bash("set -e; cp -a . "+plainFolder+"; cd; "+t.settle()+"; echo $((6*7))", "42"))
 	return p
 }

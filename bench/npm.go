@@ -29,7 +29,7 @@ func npmInstall(t *trial) {
 	}
 	registry := t.npmRegistry(t.piModules())
 	project := t.tree("app", func(dir string) { t.write(dir+"/package.json", fmt.Sprintf(`{"dependencies": {%q: "*"}}`, wanted)) })
-	p := t.withPlainFolder(project, fmt.Sprintf("network: {host_ports: [%d]}", registry.Listener.Addr().(*net.TCPAddr).Port))
+	p := t.withPlainFolder(project, fmt.Sprint(registry.Listener.Addr().(*net.TCPAddr).Port))
 	install := "npm install --ignore-scripts --prefer-offline --no-audit --no-fund --no-update-notifier --loglevel error --registry " + registry.URL +
 		"; test -s node_modules/" + wanted + "/package.json"
 	// This fills npm's cache and writes the lockfile, which a project usually has.

@@ -170,7 +170,8 @@ func overRPC(cmd *exec.Cmd, log io.Writer, started func(), codex bool) error {
 		switch head := lines.Bytes()[:min(len(lines.Bytes()), 100)]; {
 		case bytes.Contains(head, []byte(end)):
 			stdin.Close()
-		case bytes.Contains(head, []byte(`"success":false`)), bytes.HasPrefix(head, []byte(`{"error"`)):
+		case bytes.Contains(head, []byte(`"success":false`)), bytes.Contains(head, []byte(`"method":"select"`)), bytes.HasPrefix(head, []byte(`{"error"`)):
+			// After a refusal or a question, nothing more would happen.
 			fmt.Fprintln(log, lines.Text())
 			stdin.Close()
 		case codex && bytes.HasPrefix(head, []byte(`{"id":1,`)):
