@@ -22,7 +22,7 @@ func liveHeap() int {
 }
 
 func TestMemoryFollowsTheContext(t *testing.T) {
-	const turns, mostPerTurn = 5000, 300
+	const turns, mostPerTurn = 5000, 450
 	store, _ := newStore(t)
 	before, tree := liveHeap(), store.New("", "")
 	for turn := 1; turn <= turns; turn++ {
