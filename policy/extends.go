@@ -50,7 +50,9 @@ func (p *parser) extends(n *yaml.Node) {
 // parsed returns a file's entries, after those of the files that it extends. They are all of one layer.
 func (m *merger) parsed(origin Rule, data []byte) (entries []*entry) {
 	p := newParser(origin)
-	p.tally = &m.tally
+	if origin.Layer == Project {
+		p.tally = &m.projectTally
+	}
 	m.fail(p.parse(data))
 	m.Files, m.locks = append(m.Files, origin.File), append(m.locks, p.locks...)
 	m.extending = append(m.extending, origin.File)

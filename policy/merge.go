@@ -18,11 +18,12 @@ type merger struct {
 	*Policy
 	sources   Sources
 	err       error
-	tally     tally
 	paths     []PathRule
 	commands  []commandRule
 	otherwise []Decision
 	mounts    []Mount
+	// projectTally counts all of the project's files as one.
+	projectTally tally
 	// trusted lists the host's files that the policy was read from.
 	trusted []string
 	// extending lists the files that lead to the one being read, and bases counts all that were extended.

@@ -15,13 +15,17 @@ const (
 	maxPathPattern = 1024
 )
 
-// Limits on all the files of a policy together, with aliases expanded.
+// Limits on one file, with aliases expanded. A project may be hostile, so they hold for all of its files together.
 const (
-	maxBases  = 100 // files that are extended
 	maxText   = 16 << 20
 	maxValues = 500_000
 	maxRules  = 100_000
 	maxParts  = 500_000 // in patterns of paths, requests and commands
+)
+
+// Limits on all layers together.
+const (
+	maxBases = 100 // files that are extended
 	// maxCrowd bounds [ignore.Set.Crowd], and so the time that path rules add to a file lookup.
 	maxCrowd = 32 << 10
 )
@@ -32,7 +36,7 @@ type tally struct{ text, values, rules, parts int }
 // count fails at n if the files have passed a limit.
 func (r *reader) count(n *yaml.Node, counter *int, more, limit int, what string) {
 	if *counter += more; *counter > limit {
-		r.fail(n, "the policy is too large: its files together can have %d %s", limit, what)
+		r.fail(n, "the policy is too large: a file, or all of a project's together, can have %d %s", limit, what)
 	}
 }
 

@@ -91,6 +91,14 @@ func TestHostileProjectPoliciesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnOrganisationsListsAreLimitedOneByOne(t *testing.T) {
+	m := newMachine(t).write("org", "extends: [a, b, c]").write("project", "paths: {hide: [secret]}")
+	for _, name := range []string{"a", "b", "c"} {
+		m.write(name, "network: {deny: ["+repeat(maxRules/3+1, name+"%d.example,")+"]}")
+	}
+	equal(t, "a host of the last list", m.load().Network.Decide("c33000.example", 443).Rule.Section, "network.deny")
+}
+
 func TestRulesThatNoIndexHelpsCannotHoldTheHost(t *testing.T) {
 	p := newMachine(t).write("user", "network: {allow: [a.example]}").write("project",
 		"network: {deny: [{host: a.example, paths: [&a /**"+strings.Repeat("/a", 100)+"/b"+strings.Repeat(", *a", 1000)+"]}]}\n"+
