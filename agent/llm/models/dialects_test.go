@@ -123,6 +123,10 @@ func TestRequestOptions(t *testing.T) {
 			"p", chat, "m", `"samplingParams":{"top_k":20,"temperature":1,"max_tokens":7},"samplingParamsByThinkingLevel":{"low":{"temperature":0.5}}`,
 			"low", `{"top_k":20,"temperature":0.5,"max_tokens":7}`,
 		},
+		{"p", chat, "m", `"samplingParams":{"tools":[]}`, "off", `{"tools":[]}`},
+		{"p", chat, "m", `"samplingParamsByThinkingLevel":{"low":{"tools":[]}}`, "off", `{"tools.#":1}`},
+		{"p", responses, "m", `"samplingParamsByThinkingLevel":{"low":{"tools":[]}}`, "low", `{"tools":[]}`},
+		{"p", responses, "m", `"samplingParamsByThinkingLevel":{"low":{"tools":[]}}`, "off", `{"tools.#":1}`},
 		{"p", chat, "m", `"contextWindow":4000`, "off", `{"max_tokens":3994}`},
 		{"p", responses, "m", "", "low", `{"reasoning":{"effort":"low","summary":"auto"},"include":["reasoning.encrypted_content"],"store":false,"tools.0.strict":false}`},
 		{

@@ -84,6 +84,17 @@ func (c *Call) EndWithSampling(w *jsonw.Writer, start int) {
 	}
 }
 
+// SamplingHasTools reports whether sampling parameters, at any level, take the place of the tools.
+// The tools then belong among the members that [Call.EndWithSampling] can replace.
+func (c *Call) SamplingHasTools() bool {
+	for _, params := range c.Model.SamplingParamsByThinkingLevel {
+		if params["tools"] != nil {
+			return true
+		}
+	}
+	return c.Model.SamplingParams["tools"] != nil
+}
+
 // WriteTool writes a tool's name and description, and its schema as the member that the API has for it.
 func WriteTool(w *jsonw.Writer, tool llm.Tool, schemaMember string) {
 	w.String("name", tool.Name)

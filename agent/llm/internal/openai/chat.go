@@ -28,7 +28,7 @@ func Chat(config Config) (llm.Client, error) {
 
 func (d *chat) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
-	if len(call.Tools) > 0 {
+	if len(call.Tools) > 0 && !call.SamplingHasTools() {
 		d.writeTools(w, call.Tools)
 	}
 	w.Array("messages")

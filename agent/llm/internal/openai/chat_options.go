@@ -126,6 +126,8 @@ func (d *chat) Close(w *jsonw.Writer, call *adapter.Call) {
 	isResult := func(m *llm.Message) bool { return m.Role == llm.RoleToolResult }
 	if len(call.Tools) == 0 && c.RequiresToolsWithToolHistory && slices.ContainsFunc(call.Messages, isResult) {
 		d.writeTools(w, nil)
+	} else if len(call.Tools) > 0 && call.SamplingHasTools() {
+		d.writeTools(w, call.Tools)
 	}
 	if d.Model.Reasoning {
 		d.writeThinking(w, call)

@@ -42,15 +42,8 @@ func Responses(config Config) (llm.Client, error) {
 
 func (d *responses) Open(w *jsonw.Writer, call *adapter.Call) {
 	w.Object("")
-	if len(call.Tools) > 0 {
-		w.Array("tools")
-		for _, tool := range call.Tools {
-			w.Object("")
-			w.String("type", "function")
-			writeFunction(w, tool, d.compat.SupportsStrictMode)
-			w.End()
-		}
-		w.EndArray()
+	if !call.SamplingHasTools() {
+		d.writeTools(w, call)
 	}
 	w.Array("input")
 	if !adapter.Blank(call.System) {
@@ -66,6 +59,19 @@ func systemRole(developer bool) string {
 		return "developer"
 	}
 	return "system"
+}
+
+func (d *responses) writeTools(w *jsonw.Writer, call *adapter.Call) {
+	if len(call.Tools) > 0 {
+		w.Array("tools")
+		for _, tool := range call.Tools {
+			w.Object("")
+			w.String("type", "function")
+			writeFunction(w, tool, d.compat.SupportsStrictMode)
+			w.End()
+		}
+		w.EndArray()
+	}
 }
 
 func (d *responses) Turn(w *jsonw.Writer, _ *adapter.Call, turn *adapter.Turn) {
@@ -176,6 +182,9 @@ func (d *responses) Close(w *jsonw.Writer, call *adapter.Call) {
 	// A ChatGPT plan sets these itself, and refuses a request that has them.
 	if !call.Subscription {
 		d.writeLimits(w, call)
+	}
+	if call.SamplingHasTools() {
+		d.writeTools(w, call)
 	}
 	if d.Model.Reasoning {
 		w.Object("reasoning")
