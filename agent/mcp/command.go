@@ -35,7 +35,7 @@ func prepare(ctx context.Context, s Server, r *runner.Runner) (*launch, error) {
 	l := &launch{server: s, runner: r, rules: r.Policy()}
 	args := s.Args
 	if s.users() {
-		args = rewriteArguments(args, l.placeholder)
+		args = rewriteArguments(args, l.suspect)
 	}
 	for _, word := range append([]string{s.Command}, args...) {
 		if !s.users() {
@@ -114,10 +114,22 @@ func (l *launch) variable(ctx context.Context, name, value string) (string, erro
 	switch {
 	case err != nil:
 		return "", err
-	case fromHost, !own && (credentialName(name) && !isSwitch(value) && !isPath(value) || credentialValue(value) || randomValue(name, value)):
+	case fromHost:
 		return l.placeholder(name, value), nil
+	case !own && (credentialName(name) && !isSwitch(value) && !isPath(value) || credentialValue(value) || randomValue(name, value)):
+		return l.suspect(name, value), nil
 	}
 	return l.inSandbox(value), nil
+}
+
+// suspect returns a placeholder for text that looks like a secret, unless the policy's env shows it to the whole sandbox.
+func (l *launch) suspect(name, text string) string {
+	for _, shown := range l.rules.Env {
+		if shown == text || strings.HasSuffix(shown, "="+text) { // an argument is cut at its first "="
+			return text
+		}
+	}
+	return l.placeholder(name, text)
 }
 
 func (l *launch) placeholder(name, value string) string {

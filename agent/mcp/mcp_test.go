@@ -13,6 +13,7 @@ import (
 
 	"pier/agent/resource"
 	"pier/internal/home"
+	"pier/policy"
 )
 
 func load(t testing.TB, user, project string) Config {
@@ -88,6 +89,15 @@ func TestCredentialsAmongArguments(t *testing.T) {
 		if got := strings.Join(rewriteArguments(strings.Split(given, "|"), func(string, string) string { return "*" }), "|"); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestAValueThatThePolicyShowsIsNoSecret(t *testing.T) {
+	const page, connection = "9f86d081884c7d659a2feaa0c55ad015", "Server=db;Password=dev"
+	l := &launch{rules: &policy.Policy{Env: map[string]string{"PAGE": page, "DB": connection}}}
+	got := strings.Join(rewriteArguments([]string{"--page", page, connection, "--other", page[1:]}, l.suspect), " ")
+	if want := "--page " + page + " " + connection + " --other pier_placeholder_for_no_host"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
