@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"pier/internal/interrupt"
+	"pier/internal/slack"
 )
 
 // A handover is what Bubble Tea calls between giving the terminal up and setting it up again.
@@ -37,7 +38,10 @@ func (m *model) lendTerminal(command, file string, done func(error)) {
 	}
 	m.do(tea.Exec(handover(func() error {
 		defer interrupt.Lend(m.ctx)()
-		return cmd.Run()
+		if err := slack.Start(cmd); err != nil {
+			return err
+		}
+		return cmd.Wait()
 	}), func(err error) tea.Msg { done(err); return nil }))
 }
 

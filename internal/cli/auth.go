@@ -19,6 +19,7 @@ import (
 	"pier/agent/resource"
 	"pier/internal/bounded"
 	"pier/internal/hostcmd"
+	"pier/internal/slack"
 )
 
 const maxKey = 64 << 10
@@ -123,7 +124,7 @@ func (a *app) openBrowser(ctx context.Context, address string) {
 	if runtime.GOOS == "darwin" {
 		opener = "open"
 	}
-	if cmd := a.host().Command(context.WithoutCancel(ctx), opener, address); cmd.Start() == nil {
+	if cmd := a.host().Command(context.WithoutCancel(ctx), opener, address); slack.Start(cmd) == nil {
 		_ = cmd.Process.Release()
 	}
 }

@@ -7,3 +7,11 @@
 // The price is that timers fire up to a millisecond late, and a goroutine that blocks in the kernel holds up the others for up to two.
 // With more than one processor the scheduler has short sleeps of its own, so this suits only a process that has one.
 package slack
+
+import "os/exec"
+
+// Start starts a program with the usual slack. It is for those that live long, since all that they start inherits theirs.
+func Start(cmd *exec.Cmd) error {
+	defer Tighten()()
+	return cmd.Start()
+}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"pier/internal/slack"
 	"pier/sandbox"
 	"pier/sandbox/embedded/supervisor"
 )
@@ -164,7 +165,7 @@ func (e *Engine) spawn(ctx context.Context, guest string, socket *os.File, spare
 			cmd.Args = append(cmd.Args, "unmapped")
 		}
 		cmd.Dir, cmd.Env, cmd.Stdin, cmd.ExtraFiles, cmd.SysProcAttr = "/", runtimeEnv(), gate, []*os.File{socket}, e.ownNamespaces(spare)
-		if err = cmd.Start(); !errors.Is(err, syscall.ETXTBSY) || time.Now().After(deadline) {
+		if err = slack.Start(cmd); !errors.Is(err, syscall.ETXTBSY) || time.Now().After(deadline) {
 			break
 		}
 	}
