@@ -39,6 +39,7 @@ type Frame struct {
 // A Display is a terminal. It is safe for concurrent use.
 type Display struct {
 	term.File
+	fd      uintptr
 	profile colorprofile.Profile
 
 	mu      sync.Mutex
@@ -54,8 +55,11 @@ type Display struct {
 
 // New returns a display that is blank until Bubble Tea opens the other screen through it.
 func New(terminal *os.File, profile colorprofile.Profile) *Display {
-	return &Display{File: terminal, profile: profile}
+	return &Display{File: terminal, fd: terminal.Fd(), profile: profile}
 }
+
+// Fd leaves the file alone. Bubble Tea asks from a goroutine that it does not wait for, so the file may be closing.
+func (d *Display) Fd() uintptr { return d.fd }
 
 // Write passes on what Bubble Tea writes, and draws the frame again, which that may have erased.
 func (d *Display) Write(p []byte) (int, error) {
