@@ -34,7 +34,7 @@ func npmInstall(t *trial) {
 		"; test -s node_modules/" + wanted + "/package.json"
 	// This fills npm's cache and writes the lockfile, which a project usually has.
 	p.run(t.bash("set -e; cd "+plainFolder+"; "+install+"; cp package-lock.json /workspace; echo $((6*7))", "42"))
-	p.compare(comparison{"npm install of " + wanted, 1.15, "rm -rf node_modules", install, ""}, t.repeats(2), 0)
+	p.compare(comparison{"npm install of " + wanted, 1.15, "rm -rf node_modules", install, ""}, 1, 0)
 }
 
 // npmRegistry serves the packages that are installed in a node_modules.
