@@ -121,6 +121,9 @@ func (v *View) Symlink(path, to string) error {
 	case t.source == fromStore:
 		return v.stage(path, t.class, stagedFile, &content{mode: unix.S_IFLNK, data: strings.NewReader(to)})
 	}
+	if v.removedLinks[path] == to {
+		delete(v.removedLinks, path)
+	}
 	return t.at.symlink(to)
 }
 

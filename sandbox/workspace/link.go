@@ -17,7 +17,7 @@ func (v *View) holdOfLink(name, to string) *policy.Rule {
 		return gitRule("a link on the way to a protected path")
 	case v.insideGitDir(name):
 		return gitRule("a link in a git directory")
-	case v.leadsOut(name, to):
+	case v.removedLinks[name] != to && v.leadsOut(name, to):
 		return gitRule("a link that may lead out of the project")
 	}
 	return nil
@@ -40,6 +40,16 @@ func (v *View) leadsOut(name, to string) bool {
 		next, err := v.onHost(passed).readlink()
 		return err == nil && escapes(passed, next)
 	})
+}
+
+// noteRemoval lets the sandbox put one of the user's own links back as it was. Git does so in a stash, a checkout or a rebase.
+func (v *View) noteRemoval(name string) {
+	if to, err := v.onHost(name).readlink(); err == nil && v.leadsOut(name, to) {
+		if v.removedLinks == nil {
+			v.removedLinks = map[string]string{}
+		}
+		v.removedLinks[name] = to
+	}
 }
 
 // escapes goes by the text alone, so that no later link can change the answer. A ".." after a name counts,

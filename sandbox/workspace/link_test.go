@@ -35,6 +35,23 @@ func TestLinksOutOfTheProjectAreHeld(t *testing.T) {
 	}
 }
 
+func TestTheUsersOwnLinkCanBePutBack(t *testing.T) {
+	root := tree(t, map[string]string{"data": "-> /mnt/data", "up": "-> ../sibling", "near": "-> file"})
+	view := writer(t, root, t.TempDir())
+	for _, name := range []string{"data", "up", "near"} {
+		must(t, view.Remove(name, false))
+	}
+	for name, to := range map[string]string{"data": "/mnt/data", "up": "../other", "near": "/mnt/data", "copy": "../sibling"} {
+		must(t, view.Symlink(name, to))
+	}
+	_, err := view.Settle()
+	must(t, err)
+	wantHeld(t, view, "copy near up")
+	if to, err := os.Readlink(root + "/data"); to != "/mnt/data" {
+		t.Errorf("the link leads to %q, %v", to, err)
+	}
+}
+
 func TestNoStepsLeaveALinkThatLeadsOut(t *testing.T) {
 	path := func(parts ...string) *rapid.Generator[string] {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 3), func(parts []string) string { return strings.Join(parts, "/") })

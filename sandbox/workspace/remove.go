@@ -47,6 +47,9 @@ func (v *View) Remove(path string, folder bool) error {
 		// A harmless removal is made at once, so that the name is free for anything.
 		return v.settle(path)
 	}
+	if modeOf(&entry.Stat_t)&unix.S_IFMT == unix.S_IFLNK {
+		v.noteRemoval(path)
+	}
 	v.OnChange(path, false)
 	return v.onHost(path).unlink()
 }

@@ -54,6 +54,8 @@ type View struct {
 	seeded    map[string]bool
 	unsettled map[string]struct{}
 
+	removedLinks map[string]string // see noteRemoval
+
 	snapshotMemory int
 	approvedOnly   bool            // see [View.Approved]
 	surveyed       map[string]bool // the folders whose links it has taken in
