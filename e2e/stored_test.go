@@ -217,8 +217,9 @@ func (s *sample) wantRefusal(t *testing.T, command string) {
 	rewritten := regexp.MustCompile(`/(sandboxes/.*|checkpoints/runs/.*|audit/head.json|engine.json|unfinished/(report|spent).json)$`)
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		now, kept := after[name]
-		whole := strings.HasPrefix(now, before[name]) && !(regexp.MustCompile(`version"?: ?99`).MatchString(now) && now != before[name])
-		if !(kept && whole) && !rewritten.MatchString(name) {
+		// Only a file that this pier reads may grow.
+		grown := strings.HasPrefix(now, before[name]) && !regexp.MustCompile(`version"?: ?99`).MatchString(now)
+		if !rewritten.MatchString(name) && (!kept || now != before[name] && !grown) {
 			t.Errorf("pier %s has changed %s", command, name)
 		}
 	}
