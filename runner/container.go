@@ -65,6 +65,9 @@ func mounts(p *policy.Policy) (list []sandbox.Mount) {
 // workspaceRules adds to the policy's paths what the user's own git config makes dangerous.
 func (r *Runner) workspaceRules(p *policy.Policy) (rules workspace.Rules, err error) {
 	git := r.git()
+	if git.Err != nil {
+		return rules, fmt.Errorf("cannot tell which hooks your git runs: %w", git.Err)
+	}
 	rules = workspace.Rules{Paths: p.Paths, HooksPath: git.HooksPath}
 	var holds []policy.PathRule
 	for _, file := range git.InProject {

@@ -32,7 +32,7 @@ func (r *Runner) readGitSettings() gitmeta.Settings {
 			name = filepath.Join(".git", name)
 		}
 		data, _ := gitmeta.ReadFile(root, name, gitmeta.MaxConfig)
-		entries, _ := gitmeta.ParseConfig(data)
+		entries, _ := gitmeta.SkimConfig(data)
 		for _, entry := range entries {
 			if remote, _ := filepath.Match("remote.*.url", entry.Key()); remote {
 				checkout.RemoteURLs = append(checkout.RemoteURLs, entry.Value)

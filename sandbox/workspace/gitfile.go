@@ -140,7 +140,8 @@ func (v *View) harmlessPointer(dir, name string, data []byte) bool {
 }
 
 func (v *View) plants(top string, git location) bool {
-	return slices.ContainsFunc(v.namedByConfig(top, git), func(target string) bool {
+	targets, complete := v.namedByConfig(top, git)
+	return !complete || slices.ContainsFunc(targets, func(target string) bool {
 		return v.decide(target, true).Hold == nil && v.onHost(target).mayExist()
 	})
 }
@@ -248,39 +249,50 @@ func (v *View) rewriteConfig(path string, change func(host []byte) ([]byte, erro
 // maxIncludes bounds the config files that are read for one repository.
 const maxIncludes = 64
 
+// namedIn reads what a config names. complete is false if the file is past a limit, and so may name anything.
+func namedIn(config place) (named gitmeta.Targets, complete bool) {
+	data, err := config.read(gitmeta.MaxConfig)
+	named, tooLarge := gitmeta.Planted(data)
+	return named, tooLarge == nil && !errors.Is(err, unix.EFBIG)
+}
+
 // namedByConfig lists the paths in this view that the repository's config has git run or read, for its checkout at top.
-func (v *View) namedByConfig(top string, git location) (targets []string) {
+func (v *View) namedByConfig(top string, git location) (targets []string, complete bool) {
 	if git.view == nil {
-		return nil
+		return nil, true
 	}
 	files := []location{{git.view, Join(git.path, "config.worktree")}}
 	if common := git.common(); common.view != nil {
 		files = append(files, location{common.view, Join(common.path, "config")})
 	}
-	for i := 0; i < len(files) && i < maxIncludes; i++ {
+	for i := 0; i < len(files); i++ {
 		file := files[i]
 		// A config that is a link is read where it leads.
 		ends := file.view.chase(split(file.path))
 		if len(ends) == 0 {
 			continue
 		}
-		data, _ := file.view.onHost(ends[len(ends)-1]).read(gitmeta.MaxConfig)
-		named, _ := gitmeta.Planted(data)
+		named, complete := namedIn(file.view.onHost(ends[len(ends)-1]))
+		if !complete || i == maxIncludes {
+			return nil, false
+		}
 		for _, name := range slices.Concat(named.HooksPaths, named.Programs) {
 			targets = append(targets, v.chase(top, v.expandHome(name))...)
 		}
 		for _, name := range named.Includes {
 			passed := v.chase(".", absolute(absolute(file.view.origin, parentOf(file.path)), v.expandHome(name)))
 			if targets = append(targets, passed...); len(passed) > 0 {
-				v.found.includes[passed[len(passed)-1]] = true
-				files = append(files, location{v, passed[len(passed)-1]})
+				included := location{v, passed[len(passed)-1]}
+				if v.found.includes[included.path] = true; len(files) <= maxIncludes && !slices.Contains(files, included) {
+					files = append(files, included)
+				}
 			}
 		}
 	}
 	// What git keeps in its own directory is guarded already, and more finely.
 	targets = slices.DeleteFunc(targets, func(target string) bool { role := v.gitRole(target); return role == gitHook || role == gitConfig })
 	slices.Sort(targets)
-	return slices.Compact(targets)
+	return slices.Compact(targets), true
 }
 
 func (v *View) expandHome(name string) string {

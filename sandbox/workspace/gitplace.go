@@ -74,9 +74,8 @@ func (v *View) redirects(path, from, to string) bool {
 // namesByPlace reports whether the repository's config may name a file from its checkout, by a name that is not held everywhere.
 func (v *View) namesByPlace(git location) bool {
 	return slices.ContainsFunc([]place{git.file("config.worktree"), git.common().file("config")}, func(config place) bool {
-		data, _ := config.read(gitmeta.MaxConfig)
-		names, _ := gitmeta.Planted(data)
-		return len(names.Includes) > 0 || slices.ContainsFunc(slices.Concat(names.HooksPaths, names.Programs), func(name string) bool {
+		names, complete := namedIn(config)
+		return !complete || len(names.Includes) > 0 || slices.ContainsFunc(slices.Concat(names.HooksPaths, names.Programs), func(name string) bool {
 			if name = v.expandHome(name); !filepath.IsLocal(name) {
 				return !filepath.IsAbs(name)
 			}

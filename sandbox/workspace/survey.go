@@ -286,7 +286,10 @@ func (v *View) surveyRepo(source string) {
 		delete(v.found.repos, source)
 	}
 	var rules []policy.PathRule
-	targets := v.namedByConfig(top, git)
+	targets, complete := v.namedByConfig(top, git)
+	if !complete {
+		rules = append(rules, discovered(policy.Hold, ".", "the git config of "+source+" is too large to tell what it runs"))
+	}
 	for _, target := range targets {
 		rules = append(rules, discovered(policy.Hold, target, "named by the git config of "+source))
 	}

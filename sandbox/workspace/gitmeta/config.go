@@ -73,9 +73,32 @@ func ParseConfig(data []byte) ([]ConfigEntry, error) {
 	return entries, nil
 }
 
+// ErrConfigSize is the error of a config that git may read, but that is past one of pier's limits.
+var ErrConfigSize = fmt.Errorf("the git config has more than %d MiB, %d settings, or %d bytes in a section's name", MaxConfig>>20, maxSettings, maxSection)
+
+// SkimConfig lists every entry that git may act on, now or once a bad line is mended. It takes what [ParseConfig]
+// refuses as git does, passes over what git refuses too, and fails only with [ErrConfigSize].
+func SkimConfig(data []byte) ([]ConfigEntry, error) {
+	s := configScanner{config: config{data: data, headers: []header{{}}}, skim: true}
+	if len(data) > MaxConfig || !s.file() {
+		return nil, ErrConfigSize
+	}
+	var entries []ConfigEntry
+	for _, e := range s.settings {
+		// To git, a key and a value each end at a NUL.
+		e.Value, _, _ = strings.Cut(e.Value, "\x00")
+		if key, _, cut := strings.Cut(e.Section, "\x00"); cut {
+			dot := strings.LastIndexByte(key, '.')
+			e.Section, e.Name = key[:dot], key[dot+1:]
+		}
+		entries = append(entries, e.ConfigEntry)
+	}
+	return entries, nil
+}
+
 func parseConfig(data []byte) (*config, error) {
 	if len(data) > MaxConfig {
-		return nil, fmt.Errorf("the git config is larger than %d MiB", MaxConfig>>20)
+		return nil, ErrConfigSize
 	}
 	s := configScanner{config: config{data: data}}
 	if nul := bytes.IndexByte(data, 0); nul >= 0 {
@@ -88,7 +111,9 @@ func parseConfig(data []byte) (*config, error) {
 
 type configScanner struct {
 	config
-	at int
+	at       int
+	skim     bool // see [SkimConfig]
+	tooLarge bool
 }
 
 // peek reads CRLF and the end of the file as "\n".
@@ -130,6 +155,8 @@ func (s *configScanner) file() bool {
 			s.comment()
 		case c == '[' && s.header():
 		case c != '[' && isLetter(c) && len(s.headers) > 0 && s.setting():
+		case s.skim && !s.tooLarge:
+			s.take(func(byte) bool { return true })
 		default:
 			return false
 		}
@@ -151,7 +178,7 @@ func (s *configScanner) header() bool {
 	start := s.at
 	s.next()
 	section := strings.ToLower(s.take(func(c byte) bool { return isNameByte(c) || c == '.' }))
-	if section == "" || section[0] == '.' {
+	if !s.skim && (section == "" || section[0] == '.') {
 		return false
 	}
 	if s.take(isBlank) != "" {
@@ -171,7 +198,7 @@ func (s *configScanner) header() bool {
 		s.next()
 		section += "." + string(subsection)
 	}
-	if s.peek() != ']' || len(section) > maxSection {
+	if s.tooLarge = len(section) > maxSection; s.tooLarge || s.peek() != ']' {
 		return false
 	}
 	s.next()
@@ -191,7 +218,8 @@ func (s *configScanner) setting() bool {
 		return false
 	}
 	s.settings = append(s.settings, e)
-	return len(s.settings) <= maxSettings
+	s.tooLarge = len(s.settings) > maxSettings
+	return !s.tooLarge
 }
 
 func (s *configScanner) value(e *setting) bool {

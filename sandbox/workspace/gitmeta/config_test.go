@@ -53,6 +53,25 @@ func TestConfigAgreesWithGit(t *testing.T) {
 	}
 }
 
+func TestSkimFindsTheHooksThatGitDoes(t *testing.T) {
+	f := newFolder(t)
+	for _, text := range []string{
+		"stray = 1\n[core]hooksPath = right", "# \x00\n[core]hooksPath = right", "[core]hooksPath = right\x00wrong",
+		"[core \"hookspath\x00\"]other = right", "[ \"a\"][core]hooksPath = right\n[.a]hooksPath = wrong",
+	} {
+		f.write(".gitconfig", text)
+		named, err := Planted([]byte(text))
+		equal(t, text, err, nil)
+		equal(t, text, []string{strings.Join(named.HooksPaths, " "), f.settings("p").HooksPath}, []string{"right", "right"})
+		equal(t, text, strings.TrimSpace(f.sh("git config -f .gitconfig core.hooksPath")), "right")
+	}
+	for _, text := range []string{strings.Repeat("\n", MaxConfig+1), "[a]" + strings.Repeat("b\n", maxSettings+1), "[include]path = .gitconfig"} {
+		if f.write(".gitconfig", text); f.settings("p").Err == nil {
+			t.Errorf("%.20q gave no error", text)
+		}
+	}
+}
+
 func TestConfigFailsClosed(t *testing.T) {
 	for _, text := range []string{"a = b", "[a]b = c\x00d", `[ "a"]b = c`, strings.Repeat("\n", MaxConfig+1)} {
 		if _, err := ParseConfig([]byte(text)); err == nil {
@@ -154,5 +173,10 @@ func FuzzConfig(f *testing.F) {
 	f.Fuzz(func(t *testing.T, host, now []byte) {
 		checkMerge(t, host, now)
 		_, _ = Planted(host)
+		if want, err := ParseConfig(host); err == nil {
+			if got, _ := SkimConfig(host); !slices.Equal(got, want) {
+				t.Fatalf("%q is skimmed as %v", host, got)
+			}
+		}
 	})
 }

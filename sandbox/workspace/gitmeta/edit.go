@@ -47,7 +47,7 @@ func (c *config) remove(s span) edit {
 func (c *config) rewrite(s setting, e ConfigEntry) edit {
 	e.Name = string(c.data[s.start : s.start+len(s.Name)])
 	text := formatEntry(e)
-	if rest := (configScanner{*c, s.end}); e.Bare && rest.peek() != '\n' {
+	if rest := (configScanner{config: *c, at: s.end}); e.Bare && rest.peek() != '\n' {
 		text += "\n" // git takes nothing after a bare name, not even a comment
 	}
 	return edit{s.span, text}

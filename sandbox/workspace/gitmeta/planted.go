@@ -29,7 +29,7 @@ const commandKeys = `core.fsmonitor core.sshcommand core.editor core.pager core.
 
 // Planted finds the targets of a config. It follows no includes.
 func Planted(config []byte) (Targets, error) {
-	entries, err := ParseConfig(config)
+	entries, err := SkimConfig(config)
 	commands := strings.Fields(commandKeys)
 	var t Targets
 	for _, e := range entries {

@@ -2,12 +2,15 @@ package gitmeta
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"pier/internal/hostpath"
 	"pier/policy/ignore"
@@ -31,6 +34,8 @@ type Settings struct {
 	// InProject lists the config files that lie in the project, or links there that lead to them, as in a repository
 	// of dotfiles. The host's git reads them, so the sandbox's changes to them must be held.
 	InProject []string
+	// Err is set if a file was past a limit, so that HooksPath and InProject may lack something.
+	Err error
 }
 
 const (
@@ -41,7 +46,7 @@ const (
 )
 
 // UserSettings reads the system, XDG and global git config with their includes, and git's variables for an identity.
-// A file that is missing or does not parse adds nothing: the user's own git reports it.
+// A missing file or a bad line adds nothing: the user's own git reports it.
 func UserSettings(checkout Checkout, getenv func(string) string) Settings {
 	r := userReader{Checkout: checkout, home: getenv("HOME"), Settings: Settings{Values: map[string]string{}}}
 	r.GitDir = cmp.Or(r.GitDir, filepath.Join(r.Root, ".git"))
@@ -119,13 +124,19 @@ func (r *userReader) expand(name string) string {
 }
 
 func (r *userReader) read(file string) {
-	if r.files++; r.files > maxIncludes || !filepath.IsAbs(file) {
+	if r.files++; r.files > maxIncludes {
+		r.Err = fmt.Errorf("your git config includes more than %d files", maxIncludes)
+		return
+	} else if !filepath.IsAbs(file) {
 		return
 	}
 	inProject := hostpath.Through(r.Root, file)
 	r.InProject = append(r.InProject, inProject...)
-	data, _ := ReadFile(hostFiles{}, file, MaxConfig)
-	entries, _ := ParseConfig(data)
+	data, err := ReadFile(hostFiles{}, file, MaxConfig)
+	entries, tooLarge := SkimConfig(data)
+	if tooLarge != nil || errors.Is(err, syscall.EFBIG) {
+		r.Err = fmt.Errorf("%s: %w", file, ErrConfigSize)
+	}
 	for _, e := range entries {
 		switch form, condition := e.form(); {
 		case slices.Contains(strings.Fields(carriedKeys), form):
