@@ -10,6 +10,8 @@ import (
 	"pier/policy"
 )
 
+const leadsOutRule = "a link that may lead out of the project"
+
 // holdOfLink returns the rule that holds a link from name to the target to, where a file would pass.
 func (v *View) holdOfLink(name, to string) *policy.Rule {
 	switch {
@@ -18,7 +20,7 @@ func (v *View) holdOfLink(name, to string) *policy.Rule {
 	case v.insideGitDir(name):
 		return gitRule("a link in a git directory")
 	case v.removedLinks[name] != to && v.leadsOut(name, to):
-		return gitRule("a link that may lead out of the project")
+		return gitRule(leadsOutRule)
 	}
 	return nil
 }
@@ -74,6 +76,14 @@ func escapes(name, to string) bool {
 func (v *View) movesOut(name, moved string) bool {
 	to, _ := v.onHost(name).readlink()
 	return !path.IsAbs(to) && path.Join(parentOf(name), to) != path.Join(parentOf(moved), to) && v.leadsOut(moved, to)
+}
+
+// isInterpreter reports whether the staged change is the link from a Python environment to the sandbox's own Python.
+func (v *View) isInterpreter(name string, r record) bool {
+	bin, program := split(name)
+	top, folder := split(bin)
+	return r.Rule != nil && *r.Rule == *gitRule(leadsOutRule) && folder == "bin" &&
+		(strings.HasPrefix(program, "python") || strings.HasPrefix(program, "pypy")) && v.onHost(Join(top, "pyvenv.cfg")).mayExist()
 }
 
 // A shape is what the rules ask of a new entry.

@@ -52,6 +52,21 @@ func TestTheUsersOwnLinkCanBePutBack(t *testing.T) {
 	}
 }
 
+func TestAnEnvironmentsPythonStaysInTheSandbox(t *testing.T) {
+	root := tree(t, map[string]string{"env/pyvenv.cfg": "", "env/bin/activate": "", "plain/bin/tool": ""})
+	view := writer(t, root, t.TempDir())
+	for _, name := range []string{"env/bin/python3", "env/bin/other", "plain/bin/python3"} {
+		must(t, view.Symlink(name, "/usr/bin/python3"))
+	}
+	_, err := view.Settle()
+	must(t, err)
+	wantHeld(t, view, "env/bin/other plain/bin/python3")
+	if _, err := os.Lstat(root + "/env/bin/python3"); err == nil {
+		t.Error("the link reached the host")
+	}
+	must(t, view.Remove("env/bin/python3", false)) // the sandbox has it
+}
+
 func TestNoStepsLeaveALinkThatLeadsOut(t *testing.T) {
 	path := func(parts ...string) *rapid.Generator[string] {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 1, 3), func(parts []string) string { return strings.Join(parts, "/") })

@@ -133,6 +133,10 @@ func (v *View) settleFile(path string, r record, role gitRole, now string, free 
 			// The user has put a file there since, which the sandbox's never replaces.
 			return v.store.update(path, func(r *record) { r.Own = true })
 		}
+		if now == "" && isLink(&entry.Stat_t) && v.isInterpreter(path, r) {
+			// It names a program of the image, so there is nothing for the user to accept.
+			return v.store.update(path, func(r *record) { r.Own = true })
+		}
 		return v.hold(path, role)
 	}
 	if entry.class.Hide != nil {

@@ -52,7 +52,7 @@ type staging struct {
 	Shown []byte `json:"shown,omitempty"`
 	// Rule holds the change. It is nil for one that only passes through on its way to the host.
 	Rule *policy.Rule `json:"rule,omitempty"`
-	// Own marks the sandbox's file under a hidden name. It never reaches the host.
+	// Own marks a file of the sandbox's alone, such as one under a hidden name. It never reaches the host.
 	Own bool `json:"own,omitempty"`
 }
 
