@@ -40,8 +40,18 @@ func (v *View) leadsOut(name, to string) bool {
 	}
 	return escapes(name, to) || slices.ContainsFunc(v.chase(parentOf(name), to), func(passed string) bool {
 		next, err := v.onHost(passed).readlink()
-		return err == nil && escapes(passed, next)
+		return err == nil && escapes(passed, next) || v.underRemovedLink(passed)
 	})
+}
+
+// underRemovedLink reports whether name would lead out again if a link were put back. See noteRemoval.
+func (v *View) underRemovedLink(name string) bool {
+	for ; name != "."; name = parentOf(name) {
+		if v.removedLinks[name] != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // noteRemoval lets the sandbox put one of the user's own links back as it was. Git does so in a stash, a checkout or a rebase.

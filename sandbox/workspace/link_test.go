@@ -52,6 +52,18 @@ func TestTheUsersOwnLinkCanBePutBack(t *testing.T) {
 	}
 }
 
+func TestALinkThatIsAboutToBePutBackStillLeadsOut(t *testing.T) {
+	view := writer(t, tree(t, map[string]string{"data": "-> /mnt/data", "latest": "-> data/latest"}), t.TempDir())
+	must(t, view.Remove("data", false))
+	must(t, view.Remove("latest", false))
+	must(t, view.Symlink("notes", "data/key"))
+	must(t, view.Symlink("data", "/mnt/data"))
+	must(t, view.Symlink("latest", "data/latest"))
+	_, err := view.Settle()
+	must(t, err)
+	wantHeld(t, view, "notes")
+}
+
 func TestAnEnvironmentsPythonStaysInTheSandbox(t *testing.T) {
 	root := tree(t, map[string]string{"env/pyvenv.cfg": "", "env/bin/activate": "", "plain/bin/tool": ""})
 	view := writer(t, root, t.TempDir())
