@@ -142,7 +142,8 @@ func matchSession(infos []session.Info, id string) (*session.Info, error) {
 		if info.ID == id {
 			return &info, nil
 		}
-		if strings.HasPrefix(info.ID, id) {
+		// A session that has been saved again has two files, of which the latest comes first.
+		if strings.HasPrefix(info.ID, id) && (match == nil || info.ID != match.ID) {
 			ids, match = append(ids, info.ID), &info
 		}
 	}

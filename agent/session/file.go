@@ -14,12 +14,14 @@ import (
 
 // file is where a tree is saved. Its lock ends with the process, however that ends.
 type file struct {
-	project string
-	path    string
-	open    *os.File // nil until there is something worth saving
-	size    int64
-	buffer  []byte
-	closed  bool
+	project  string
+	path     string
+	open     *os.File // nil until there is something worth saving
+	size     int64
+	searched int64 // its size when it was last searched for moved entries
+	buffer   []byte
+	closed   bool
+	notice   func(string)
 }
 
 // openFile opens a session's file, and makes its folder if it is to be created. Where the path enters the project,
@@ -68,6 +70,10 @@ func (t *Tree) write(e *Entry) (at span, _ error) {
 		if err := t.create(); err != nil {
 			return at, err
 		}
+	case f.disturbed():
+		if err := t.rescue(); err != nil {
+			return at, err
+		}
 	}
 	f.buffer = append(e.AppendJSON(f.buffer[:0]), '\n')
 	if _, err := f.open.Write(f.buffer); err != nil {
@@ -79,35 +85,60 @@ func (t *Tree) write(e *Entry) (at span, _ error) {
 	return at, nil
 }
 
-// create writes the header and the entries so far.
-func (t *Tree) create() error {
+func createFile(project, path string) (*os.File, error) {
+	open, err := openFile(project, path, os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(open); err != nil {
+		return nil, errors.Join(err, open.Close())
+	}
+	return open, nil
+}
+
+// create saves the tree for the first time.
+func (t *Tree) create() (err error) {
 	f := &t.file
 	if f.open == nil {
-		open, err := openFile(f.project, f.path, os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL)
-		if err != nil {
+		if f.open, err = createFile(f.project, f.path); err != nil {
 			return err
 		}
-		if err := lock(open); err != nil {
-			return errors.Join(err, open.Close())
-		}
-		f.open = open
 	}
+	spans, size, err := t.writeAll(f.open)
+	if err == nil {
+		t.wrote(spans, size)
+	}
+	return err
+}
+
+// writeAll fills an empty file with the header and the entries so far, or leaves it empty.
+func (t *Tree) writeAll(to *os.File) (spans []span, size int64, _ error) {
 	header, err := json.Marshal(t.header)
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
-	w := bufio.NewWriterSize(f.open, 32<<10)
-	size, _ := w.Write(append(header, '\n')) // Flush reports the first failure
-	for i := range t.nodes {
-		n, _ := w.Write(append(t.nodes[i].entry.AppendJSON(w.AvailableBuffer()), '\n'))
-		t.nodes[i].at = spanOf(int64(size), n)
-		size += n
+	w := bufio.NewWriterSize(to, 32<<10)
+	n, _ := w.Write(append(header, '\n')) // Flush reports the first failure
+	size = int64(n)
+	for place := range t.nodes {
+		e := t.nodes[place].entry
+		if e == nil {
+			e = t.fetch(int32(place))
+		}
+		n, _ := w.Write(append(e.AppendJSON(w.AvailableBuffer()), '\n'))
+		spans, size = append(spans, spanOf(size, n)), size+int64(n)
 	}
 	if err := w.Flush(); err != nil {
-		return errors.Join(err, f.open.Truncate(0))
+		return nil, 0, errors.Join(err, to.Truncate(0))
 	}
-	f.size = int64(size)
-	return nil
+	return spans, size, nil
+}
+
+func (t *Tree) wrote(spans []span, size int64) {
+	for place, at := range spans {
+		t.nodes[place].at = at
+	}
+	t.file.size = size
 }
 
 // Close lets other processes continue the session. The tree can still be read.

@@ -93,7 +93,7 @@ func (t *Tree) fetch(place int32) *Entry {
 		if e = n.lent.Value(); e != nil {
 			return e
 		}
-		if e, _ = t.file.reread(n.at); e == nil || e.ID != n.id || e.Kind != KindMessage {
+		if e = t.reread(n); e == nil {
 			e = &Entry{Kind: KindMessage, ID: n.id}
 		}
 		e.ParentID, n.lent = t.idAt(n.parent), weak.Make(e)
@@ -134,17 +134,29 @@ func (t *Tree) fetchContext(branch []int32) (entries []*Entry) {
 	return entries
 }
 
-func (f *file) reread(at span) (_ *Entry, err error) {
-	source := f.open
+// reread returns a shelved message, or nil if the file no longer has it.
+func (t *Tree) reread(n *node) *Entry {
+	f, source := &t.file, t.file.open
 	if f.closed {
+		var err error
 		if source, err = openFile(f.project, f.path, os.O_RDONLY); err != nil {
-			return nil, err
+			return nil
 		}
 		defer source.Close()
 	}
-	f.buffer = slices.Grow(f.buffer[:0], int(at.length))[:at.length]
-	if _, err := source.ReadAt(f.buffer, int64(at.offset)); err != nil {
-		return nil, err
+	read := func() *Entry {
+		f.buffer = slices.Grow(f.buffer[:0], int(n.at.length))[:n.at.length]
+		if _, err := source.ReadAt(f.buffer, int64(n.at.offset)); err != nil {
+			return nil
+		}
+		if e, err := parseHead(strings.TrimSpace(string(f.buffer))); err == nil && e.ID == n.id && e.Kind == KindMessage {
+			return e
+		}
+		return nil
 	}
-	return parseHead(strings.TrimSpace(string(f.buffer)))
+	if e := read(); e != nil {
+		return e
+	}
+	t.relocate(source)
+	return read()
 }

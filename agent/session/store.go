@@ -48,7 +48,7 @@ func (s Store) New(id, parent string) *Tree {
 		id = uuid.Must(uuid.NewV7()).String()
 	}
 	now := timestamp(time.Now())
-	t := &Tree{header: Header{"session", Version, id, now, s.Cwd, parent}, places: map[string]int32{}, file: file{project: s.Root}}
+	t := &Tree{header: Header{"session", Version, id, now, s.Cwd, parent}, places: map[string]int32{}, file: file{project: s.Root, notice: s.Notice}}
 	if s.Dir != "" {
 		t.file.path = filepath.Join(s.Dir, strings.NewReplacer(":", "-", ".", "-").Replace(now)+"_"+id+".jsonl")
 	}

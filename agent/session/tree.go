@@ -33,7 +33,11 @@ type Tree struct {
 func (t *Tree) Header() Header { return t.header }
 
 // Path returns the session's file, or "" if it is not saved. The file appears with the first message.
-func (t *Tree) Path() string { return t.file.path }
+func (t *Tree) Path() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.file.path
+}
 
 // Leaf returns the id of the entry that the next one will follow, or "" at the start.
 func (t *Tree) Leaf() string {
