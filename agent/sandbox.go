@@ -85,7 +85,12 @@ func (s *Session) chooseTools(c Config) error {
 
 // checkToolNames fails if the run's selection names a tool that is not known.
 func (s *Session) checkToolNames() error {
-	known := append(s.toolset.known(), searchTool, codemodeTool)
+	known := s.toolset.known()
+	for _, name := range []string{searchTool, codemodeTool} {
+		if !slices.Contains(known, name) {
+			known = append(known, name)
+		}
+	}
 	for _, list := range [][]string{s.settings.User.DefaultTools, s.settings.Project.DefaultTools} {
 		// Settings brought from Pi may name tools that pier lacks.
 		if _, unknown := config.SelectTools(known, nil, list); unknown != nil {
