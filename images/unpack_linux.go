@@ -140,7 +140,7 @@ func (d *download) Compressed() (io.ReadCloser, error) { return io.NopCloser(d),
 func (d *download) Read(p []byte) (int, error) {
 	n, err := d.body.Read(p)
 	d.count(n)
-	if d.left -= int64(n); err != nil && err != io.EOF && d.failure == nil { //nolint:errorlint // a reader returns this one bare
+	if d.left -= int64(n); err != nil && err != io.EOF && d.failure == nil {
 		if d.failure = err; d.left > 0 {
 			d.failure = fmt.Errorf("%w: %w", errBrokenOff, err)
 		}
