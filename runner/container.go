@@ -68,7 +68,7 @@ func (r *Runner) workspaceRules(p *policy.Policy) (rules workspace.Rules, err er
 	if git.Err != nil {
 		return rules, fmt.Errorf("cannot tell which hooks your git runs: %w", git.Err)
 	}
-	rules = workspace.Rules{Paths: p.Paths, HooksPath: git.HooksPath}
+	rules = workspace.Rules{Paths: p.Paths, HooksPaths: git.HooksPaths}
 	var holds []policy.PathRule
 	for _, file := range git.InProject {
 		rule := policy.Rule{Pattern: policy.LiteralPattern(file), Layer: policy.User, File: "the user's git config"}

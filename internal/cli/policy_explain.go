@@ -133,8 +133,8 @@ func explainPath(app *app, p *policy.Policy, project workspace.Project, subject 
 			return []string{explainOutside(p, name)}, nil
 		}
 	}
-	hooks := gitmeta.UserSettings(gitmeta.Checkout{Root: project.Root, GitDir: project.GitDir}, os.Getenv).HooksPath
-	view, err := workspace.Open(project, app.home, workspace.Rules{Paths: p.Paths, HooksPath: hooks})
+	hooks := gitmeta.UserSettings(gitmeta.Checkout{Root: project.Root, GitDir: project.GitDir}, os.Getenv).HooksPaths
+	view, err := workspace.Open(project, app.home, workspace.Rules{Paths: p.Paths, HooksPaths: hooks})
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (s Suite) Sharing(t *testing.T) {
 	first.Sh(t, `echo shared >~/file; sleep 1000 &`)
 
 	stricter := p.Config.Rules
-	stricter.HooksPath = "hooks"
+	stricter.HooksPaths = []string{"hooks"}
 	if err := twin.SetRules(t.Context(), "stricter", stricter); !errors.Is(err, sandbox.ErrShared) {
 		t.Errorf("changing the rules under another run: %v", err)
 	}

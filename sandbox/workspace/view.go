@@ -146,8 +146,12 @@ func (v *View) SetRules(rules Rules) (err error) {
 	switch {
 	case v.unguarded():
 		v.rules, err = policy.NewPaths()
-	case rules.HooksPath != "":
-		v.rules, err = v.rules.With(v.globalHooks(rules.HooksPath)...)
+	case len(rules.HooksPaths) > 0:
+		var holds []policy.PathRule
+		for _, hooks := range rules.HooksPaths {
+			holds = append(holds, v.globalHooks(hooks)...)
+		}
+		v.rules, err = v.rules.With(holds...)
 	}
 	if err != nil || v.Git == nil {
 		return err

@@ -23,8 +23,8 @@ const (
 // Rules is all that a View needs to know of the policy and the user.
 type Rules struct {
 	Paths policy.Paths `json:"paths"`
-	// HooksPath is the user's global core.hooksPath, which applies in every repository.
-	HooksPath string `json:"hooksPath,omitempty"`
+	// HooksPaths are the values of the user's global core.hooksPath, which applies in every repository.
+	HooksPaths []string `json:"hooksPaths,omitempty"`
 }
 
 // A Report tells what happened to the project's files during a call.

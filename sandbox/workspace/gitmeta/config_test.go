@@ -62,7 +62,7 @@ func TestSkimFindsTheHooksThatGitDoes(t *testing.T) {
 		f.write(".gitconfig", text)
 		named, err := Planted([]byte(text))
 		equal(t, text, err, nil)
-		equal(t, text, []string{strings.Join(named.HooksPaths, " "), f.settings("p").HooksPath}, []string{"right", "right"})
+		equal(t, text, []string{strings.Join(named.HooksPaths, " "), strings.Join(f.settings("p").HooksPaths, " ")}, []string{"right", "right"})
 		equal(t, text, strings.TrimSpace(f.sh("git config -f .gitconfig core.hooksPath")), "right")
 	}
 	for _, text := range []string{strings.Repeat("\n", MaxConfig+1), "[a]" + strings.Repeat("b\n", maxSettings+1), "[include]path = .gitconfig"} {

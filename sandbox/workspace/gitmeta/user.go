@@ -29,12 +29,13 @@ type Settings struct {
 	Values map[string]string
 	// Ignores is the content of the user's global ignore file.
 	Ignores []byte
-	// HooksPath is the global core.hooksPath, absolute or relative to the work tree. It is not for the sandbox's git.
-	HooksPath string
+	// HooksPaths has each value that the global core.hooksPath has or can come to have, absolute or relative to the
+	// work tree. They are not for the sandbox's git.
+	HooksPaths []string
 	// InProject lists the config files that lie in the project, or links there that lead to them, as in a repository
 	// of dotfiles. The host's git reads them, so the sandbox's changes to them must be held.
 	InProject []string
-	// Err is set if a file was past a limit, so that HooksPath and InProject may lack something.
+	// Err is set if a file was past a limit, so that HooksPaths and InProject may lack something.
 	Err error
 }
 
@@ -144,19 +145,28 @@ func (r *userReader) read(file string) {
 				r.Values[form] = "true"
 			}
 		case form == "core.hookspath":
-			r.HooksPath = r.expand(e.Value)
+			r.HooksPaths = append(r.HooksPaths, r.expand(e.Value))
 		case form == "core.excludesfile" && len(inProject) == 0: // no file of the project chooses what enters the sandbox
 			r.ignoreFile = r.expand(e.Value)
 		case form == "include.path" || form == "includeif.*.path" && r.applies(condition, file):
-			included, chosen := r.expand(e.Value), r.ignoreFile
-			if !filepath.IsAbs(included) {
-				included = filepath.Dir(file) + "/" + included
-			}
-			if r.read(included); len(inProject) > 0 {
+			chosen := r.ignoreFile
+			if r.include(e.Value, file); len(inProject) > 0 {
 				r.ignoreFile = chosen
 			}
+		case form == "includeif.*.path" && !strings.HasPrefix(condition, "gitdir"):
+			// The sandbox can change the branch and the remotes, so what this file names is held, though nothing else of it counts.
+			values, chosen := maps.Clone(r.Values), r.ignoreFile
+			r.include(e.Value, file)
+			r.Values, r.ignoreFile = values, chosen
 		}
 	}
+}
+
+func (r *userReader) include(name, from string) {
+	if name = r.expand(name); !filepath.IsAbs(name) {
+		name = filepath.Dir(from) + "/" + name
+	}
+	r.read(name)
 }
 
 func (r *userReader) applies(condition, file string) bool {

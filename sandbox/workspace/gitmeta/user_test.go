@@ -36,9 +36,23 @@ func TestUserSettingsAgreeWithGit(t *testing.T) {
 		f.write("rendered", string(s.Config("/ignores")))
 		const show = "for k in user.name user.email core.autocrlf init.defaultBranch; do git %s $k; done"
 		equal(t, project, f.sh(strings.Replace(show, "%s", "config -f rendered", 1)), f.sh(strings.Replace(show, "%s", "-C "+project+" config", 1)))
-		equal(t, "files", []string{string(s.Ignores), s.HooksPath, f.sh("git config -f rendered core.excludesFile")}, []string{"*.swp\n", f.dir + "/hooks", "/ignores"})
+		equal(t, "files", []string{string(s.Ignores), strings.Join(s.HooksPaths, " "), f.sh("git config -f rendered core.excludesFile")}, []string{"*.swp\n", f.dir + "/hooks", "/ignores"})
 		equal(t, "leaks", containsAny(string(f.read("rendered")), "hunter2 hooks"), false)
 	}
+}
+
+func TestHooksOfAnotherBranchOrRemote(t *testing.T) {
+	f := newFolder(t)
+	f.write(".gitconfig", `[user] email = own@example.com
+		[includeIf "onbranch:release"] path = release
+		[includeIf "hasconfig:remote.*.url:https://example.com/**"] path = acme
+		[includeIf "gitdir:/elsewhere/"] path = elsewhere`)
+	for _, name := range []string{"release", "acme", "elsewhere"} {
+		f.write(name, "[user]email = other@example.com\n[core]hooksPath = "+name+"-hooks\n")
+	}
+	s := f.settings("p")
+	equal(t, "hooks", s.HooksPaths, []string{"release-hooks", "acme-hooks"})
+	equal(t, "email", s.Values["user.email"], "own@example.com")
 }
 
 func TestIdentityFromVariablesOrNothing(t *testing.T) {
