@@ -23,6 +23,7 @@ secrets: {TOKEN: {from: $TOKEN, hosts: [masked.test]}}
 `
 
 // proxy has curl fetch from a server on loopback: on the host, and in the sandbox by each of the proxy's three ways.
+// It times only open connections: the two curls differ by more in a handshake than the proxy adds to one.
 func proxy(t *trial) {
 	p, megabytes, requests := t.newPlace(""), t.size(200), t.size(100)
 	server := p.httpsServer(megabytes)
@@ -33,21 +34,17 @@ func proxy(t *trial) {
 	fetch := func(url string) []string {
 		curl := `curl -fksS --http1.1 -H "Authorization: Bearer $TOKEN" -o /dev/null -w '%{http_code} %{time_total}\n' `
 		small := fmt.Sprintf("'%s/small?[1-%d]'", url, requests)
-		return []string{curl + small, curl + "-H 'Connection: close' " + small, curl + fmt.Sprintf("'%s/large?[1-%d]'", url, t.repeats(3))}
+		return []string{curl + small, curl + fmt.Sprintf("'%s/large?[1-%d]'", url, t.repeats(3))}
 	}
 	for _, way := range [][2]string{{"passed", "TLS passed through"}, {"opened", "TLS opened for a rule"}, {"masked", "TLS with a secret"}} {
-		var direct []float64
-		for _, command := range fetch(server.URL)[:2] {
-			direct = append(direct, t.curlSeconds(t.onHost(p.root, command)))
-		}
+		direct := t.curlSeconds(t.onHost(p.root, fetch(server.URL)[0]))
 		var calls []turn
 		for _, command := range fetch("https://" + way[0] + ".test") {
 			calls = append(calls, t.bash(command, "200 "))
 		}
 		results := p.run(calls...).results
-		t.record(way[1]+": added to a request, ms", goal{Under: 1}, 1000*(t.curlSeconds(results[0])-direct[0]))
-		t.record(way[1]+": added with a new connection, ms", goal{Under: 1}, 1000*(t.curlSeconds(results[1])-direct[1]))
-		t.record(way[1]+": throughput, MB/s", goal{Over: 300}, float64(megabytes)/t.curlSeconds(results[2]))
+		t.record(way[1]+": added to a request, ms", goal{Under: 1}, 1000*(t.curlSeconds(results[0])-direct))
+		t.record(way[1]+": throughput, MB/s", goal{Over: 300}, float64(megabytes)/t.curlSeconds(results[1]))
 	}
 }
 
