@@ -2,6 +2,7 @@ package images
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // harmlessSettings match what programs need of /etc. Where a tool keeps logins too (pip.conf, npmrc, gitconfig,
@@ -94,7 +97,7 @@ func removeOld(cache string) {
 
 func writeSettings(etc string, names []string, dir string) error {
 	files := map[string][]byte{}
-	links := map[string]string{"mtab": "/proc/mounts"}
+	links := map[string]map[string]string{".": {"mtab": "/proc/mounts"}} // by folder and name
 	for name, content := range ownSettings() {
 		files[name] = []byte(content)
 	}
@@ -107,7 +110,11 @@ func writeSettings(etc string, names []string, dir string) error {
 			name := strings.TrimPrefix(path, etc+"/")
 			if entry.Type() == fs.ModeSymlink {
 				if target, err := os.Readlink(path); err == nil {
-					links[name] = target
+					parent := filepath.Dir(name)
+					if links[parent] == nil {
+						links[parent] = map[string]string{}
+					}
+					links[parent][entry.Name()] = target
 				}
 				return nil
 			}
@@ -138,10 +145,17 @@ func writeSettings(etc string, names []string, dir string) error {
 			err = errors.Join(folder(filepath.Dir(path)), os.WriteFile(path, content, 0o644), os.Chmod(path, 0o644))
 		}
 	}
-	for name, target := range links {
-		if path := filepath.Join(dir, "etc", name); err == nil {
-			err = errors.Join(folder(filepath.Dir(path)), os.Symlink(target, path))
-		}
+	// Links are most of the work, and a folder takes one at a time.
+	var linking errgroup.Group
+	for parent, targets := range links {
+		parent = filepath.Join(dir, "etc", parent)
+		err = cmp.Or(err, folder(parent))
+		linking.Go(func() (err error) {
+			for name, target := range targets {
+				err = cmp.Or(err, os.Symlink(target, filepath.Join(parent, name)))
+			}
+			return err
+		})
 	}
-	return err
+	return cmp.Or(err, linking.Wait())
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"pier"
 	"pier/internal/home"
@@ -44,13 +45,17 @@ func (p *Prepared) installGuest(ctx context.Context, arch string) (string, error
 		return "", err
 	}
 	defer lock.Close()
-	if err := installManual(dir); err != nil {
-		return "", err
-	}
-	if _, err := os.Stat(installed); err == nil {
-		return dir, nil
-	}
+	var both errgroup.Group
+	both.Go(func() error { return installManual(dir) })
+	both.Go(func() error { return p.placeGuest(ctx, installed, arch) })
+	return dir, both.Wait()
+}
 
+func (p *Prepared) placeGuest(ctx context.Context, installed, arch string) error {
+	if _, err := os.Stat(installed); err == nil {
+		return nil
+	}
+	dir := filepath.Dir(installed)
 	partial := dir + ".partial"
 	defer os.Remove(partial)
 	var err error
@@ -61,12 +66,12 @@ func (p *Prepared) installGuest(ctx context.Context, arch string) (string, error
 		err = p.buildGuest(ctx, dir+".source", partial, arch)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
 	if err := errors.Join(os.Chmod(partial, 0o755), os.Chmod(dir, 0o755)); err != nil {
-		return "", err
+		return err
 	}
-	return dir, os.Rename(partial, installed)
+	return os.Rename(partial, installed)
 }
 
 // guestBesidePier returns the path at which a guest may have been installed with pier, or "".

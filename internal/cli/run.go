@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -160,10 +159,6 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 	if f.interactive(app) {
 		return f.interact(ctx, app, args)
 	}
-	if os.Getenv("GOMAXPROCS") == "" {
-		// A run does one thing at a time. With more processors, a tenth of each turn goes to waking idle threads.
-		runtime.GOMAXPROCS(1)
-	}
 	c := f.config(ctx, app)
 	var rpc *mode.RPC
 	var in input
@@ -179,7 +174,7 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 		return withExit(exitUsage, err)
 	}
 	defer func() { err = f.conclude(ctx, app, s, err) }()
-	loosenOnceStarted(s)
+	settleOnceStarted(s)
 	if rpc != nil {
 		return rpc.Serve(ctx, s)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"runtime"
 	"sync"
 
@@ -8,15 +9,19 @@ import (
 	"pier/internal/slack"
 )
 
-// loosenOnceStarted waits for the first call's end. Until then pier often blocks in the kernel, and starts programs that would inherit the slack.
-func loosenOnceStarted(s *agent.Session) {
-	if runtime.GOMAXPROCS(0) > 1 {
+// settleOnceStarted slows the runtime down after the first call. From then on a run does one thing at a time,
+// and a fifth of each turn would go to waking idle threads.
+func settleOnceStarted(s *agent.Session) {
+	if os.Getenv("GOMAXPROCS") != "" {
 		return
 	}
-	loosen := sync.OnceFunc(slack.Loosen)
+	settle := sync.OnceFunc(func() {
+		runtime.GOMAXPROCS(1)
+		slack.Loosen()
+	})
 	s.Subscribe(func(event agent.Event) {
 		if _, ok := event.(agent.ToolEnd); ok {
-			loosen()
+			settle()
 		}
 	})
 }
