@@ -16,6 +16,7 @@ func TestChromiumReachesAllowedHosts(t *testing.T) {
 		for (const host of ["whole", "get", "later"])
 			fetch("https://" + host + ".example.com/", {mode: "no-cors"}).then(() => "reached", () => "failed").then(how => document.body.append(host + " " + how + ";"))
 		</script>`)
-	n.inSandbox(t, 0, "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update --virtual-time-budget=60000 --dump-dom page.html 2>/dev/null",
-		"--image", "host").has("whole reached;", "get reached;", "later failed;")
+	const browse = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update --virtual-time-budget=60000 --dump-dom page.html 2>/dev/null"
+	n.inSandbox(t, 0, browse, "--image", "host").has("whole failed;", "get reached;", "later failed;")
+	n.inSandbox(t, 0, browse+" --ssl-version-max=tls1.2", "--image", "host").has("whole reached;", "get reached;", "later failed;")
 }

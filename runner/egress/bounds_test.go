@@ -150,10 +150,7 @@ func TestAReplyOfOnlyAHeaderStaysOneFrame(t *testing.T) {
 }
 
 func TestAnEncryptedNameNeverReachesTheServer(t *testing.T) {
-	r := newRig(t, allowWhole)
-	if got := r.sendThrough("a.test", 443, "", helloOf(encrypting("a.test", "b.test"))); len(got) > 0 {
-		t.Errorf("the server got %q", got)
-	}
+	r := newRig(t, allowLimited)
 	r.web(hello)
 	// pier answers as the name that it can see, so a client that meant another learns that it was turned down.
 	config := encrypting("a.test", "b.test")

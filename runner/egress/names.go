@@ -40,30 +40,27 @@ func (c *client) checkName(to target, name, place string) error {
 	return nil
 }
 
-// checkHello reads a ClientHello, and returns its bytes unless it could lead to another site. It also says whether to
-// open TLS: where that is possible, and the rules want it or the hello may hide a name. Browsers feign an encrypted
-// name to every host, and no third party can tell that from a real one. Once TLS is opened, the server gets neither.
-func (c *client) checkHello(conn net.Conn, to target, canOpen, wantsOpen bool) (raw []byte, opened bool, err error) {
+// checkHello reads a ClientHello, and returns its bytes unless it could lead to another site.
+// Where TLS is opened the server never gets it, so it matters only that it names no other.
+func (c *client) checkHello(conn net.Conn, to target, opened bool) ([]byte, error) {
 	raw, hello, err := readHello(conn)
-	if err != nil {
-		return nil, false, c.refuse(to, "", policy.Decision{Reason: "its TLS greeting cannot be read"})
-	}
-	unseen := func(reason string) error {
+	unseen := func(reason, advice string) error {
 		return c.refuse(to, "", policy.Decision{
-			Reason: "its TLS greeting " + reason + ", so it could reach another site at that address",
+			Reason: "its TLS greeting " + reason + ", so it could reach another site at that address" + advice,
 			Remedy: "give the host a rule with methods, so that pier opens TLS and sees the name",
 		})
 	}
-	encrypted := slices.Contains(hello.Extensions, extensionEncryptedHello) || slices.Contains(hello.Extensions, extensionEncryptedName)
-	switch opened = canOpen && (wantsOpen || encrypted); {
-	case !opened && encrypted:
-		err = unseen("has an encrypted server name")
+	switch {
+	case err != nil:
+		return nil, c.refuse(to, "", policy.Decision{Reason: "its TLS greeting cannot be read"})
+	case !opened && (slices.Contains(hello.Extensions, extensionEncryptedHello) || slices.Contains(hello.Extensions, extensionEncryptedName)):
+		return nil, unseen("has an encrypted server name", " (a browser sends none over TLS 1.2: start Chromium with --ssl-version-max=tls1.2)")
 	case hello.ServerName != "":
-		err = c.checkName(to, hello.ServerName, "TLS server name")
+		return raw, c.checkName(to, hello.ServerName, "TLS server name")
 	case !opened && needsServerName(to):
-		err = unseen("names no server")
+		return nil, unseen("names no server", "")
 	}
-	return raw, opened, err
+	return raw, nil
 }
 
 // needsServerName leaves out what real clients send none for: addresses, names of one label (Java), and databases.
@@ -85,7 +82,7 @@ func (c *client) passHello(hello []byte, conn, server net.Conn, to target) error
 	if len(answer) < randomAt || !bytes.HasPrefix(answer[randomAt:], []byte(retryRandom)) {
 		return nil
 	}
-	if hello, _, err = c.checkHello(conn, to, false, false); err == nil {
+	if hello, err = c.checkHello(conn, to, false); err == nil {
 		_, err = server.Write(hello)
 	}
 	return err

@@ -133,7 +133,8 @@ func (c *client) carry(ctx context.Context, conn *replayConn, at site, decision 
 	case kind == plainHTTP:
 		c.serveHTTP(ctx, conn, at)
 	case kind == overTLS:
-		hello, opened, err := c.checkHello(conn, to, !greeted, decision.Limited || len(c.secretsFor(to)) > 0)
+		opened := !greeted && (decision.Limited || len(c.secretsFor(to)) > 0)
+		hello, err := c.checkHello(conn, to, opened)
 		if err == nil && opened {
 			conn.ahead, at.scheme = append(hello, conn.ahead...), "https"
 			c.openTLS(ctx, conn, at)
