@@ -18,5 +18,6 @@ func TestChromiumReachesAllowedHosts(t *testing.T) {
 		</script>`)
 	const browse = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update --virtual-time-budget=60000 --dump-dom page.html 2>/dev/null"
 	n.inSandbox(t, 0, browse, "--image", "host").has("whole failed;", "get reached;", "later failed;")
-	n.inSandbox(t, 0, browse+" --ssl-version-max=tls1.2", "--image", "host").has("whole reached;", "get reached;", "later failed;")
+	// Passed through, the server shows the test's own certificate, which Chromium does not know.
+	n.inSandbox(t, 0, browse+" --ssl-version-max=tls1.2 --ignore-certificate-errors", "--image", "host").has("whole reached;", "get reached;", "later failed;")
 }
