@@ -80,6 +80,7 @@ func TestScripts(t *testing.T) {
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", Cmds: named, RequireExplicitExec: true, RequireUniqueNames: true,
+		Condition: func(name string) (bool, error) { return name == "race" && sandboxtest.Racing(), nil },
 		Setup: func(env *testscript.Env) error {
 			w, err := makeWorld(env.WorkDir, image)
 			env.Vars = append(env.Vars, w.Env...)
