@@ -10,7 +10,7 @@ import (
 )
 
 // settleOnceStarted slows the runtime down after the first call. From then on a run does one thing at a time,
-// and a fifth of each turn would go to waking idle threads.
+// and over a tenth of each turn would go to waking idle threads.
 func settleOnceStarted(s *agent.Session) {
 	if os.Getenv("GOMAXPROCS") != "" {
 		return

@@ -1,7 +1,7 @@
 // Package slack stops the Go runtime from polling a process that only passes messages on.
 //
 // Each time such a process wakes, the runtime's monitor thread wakes with it and checks on it every 20 µs. In a virtual
-// machine those timers take about a quarter of a tool call. Linux lets a thread's timers be late by a set amount, its
+// machine those timers take up to a tenth of a tool call. Linux lets a thread's timers be late by a set amount, its
 // slack, and a larger one spaces the checks out.
 //
 // The price is that timers fire up to a millisecond late, and a goroutine that blocks in the kernel holds up the others for up to two.

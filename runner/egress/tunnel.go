@@ -228,8 +228,8 @@ func (c *client) openTLS(ctx context.Context, conn net.Conn, at site) {
 	defer cancel()
 	if err := inner.HandshakeContext(limited); err != nil {
 		if ctx.Err() == nil {
-			c.journal.notice(fmt.Sprintf("A program broke off its TLS handshake for %s. pier opens TLS to a host with method, path or secret "+
-				"rules, and for a client that may encrypt the server's name, so the program has to trust the roots in $SSL_CERT_FILE.", at.to))
+			c.journal.notice(fmt.Sprintf("A program broke off its TLS handshake for %s. pier opens TLS to that host to apply its rules, "+
+				"so the program has to trust the roots in $SSL_CERT_FILE.", at.to))
 		}
 		return
 	}
