@@ -3,10 +3,10 @@ package agent
 import (
 	"context"
 	"errors"
-	"time"
 
 	"pier/agent/llm"
 	"pier/agent/llm/decision"
+	"pier/internal/interrupt"
 )
 
 // DecisionModels returns the models that [Session.Decide] knows, or only those that have a key.
@@ -40,9 +40,7 @@ func (s *Session) Decide(ctx context.Context, provider, id string, request decis
 		if !ok || !failure.Retryable || failure.RetryAfter > longestWait || !s.Options().AutoRetry || attempt > retry.MaxRetries {
 			return result.Conclude(ctx, model, err), err
 		}
-		select {
-		case <-time.After(max(retry.Delay(attempt), failure.RetryAfter)):
-		case <-ctx.Done():
+		if interrupt.Sleep(ctx, max(retry.Delay(attempt), failure.RetryAfter)) != nil {
 			return result.Conclude(ctx, model, ctx.Err()), ctx.Err()
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"pier/agent/extension"
+	"pier/internal/shellquote"
 	"pier/runner"
 	"pier/sandbox/wire"
 )
@@ -30,19 +28,14 @@ func (x *Extensions) exec(ctx context.Context, wanted struct {
 	Cwd     string
 	Timeout float64
 }) (result execResult, err error) {
-	var words []string
-	for _, arg := range wanted.Argv {
-		word, err := syntax.Quote(arg, syntax.LangBash)
-		if err != nil {
-			return result, err
-		}
-		words = append(words, word)
-	}
-	if len(words) == 0 {
+	command, err := shellquote.Command(wanted.Argv)
+	if err != nil {
+		return result, err
+	} else if command == "" {
 		return result, errors.New("there is no program to run")
 	}
 	var stdout, stderr boundedBuffer
-	_, err = x.s.runner.Call(runner.Beside(ctx), runner.Call{Tool: "exec", Command: strings.Join(words, " ")}, func(ctx context.Context, box *runner.Box) (err error) {
+	_, err = x.s.runner.Call(runner.Beside(ctx), runner.Call{Tool: "exec", Command: command}, func(ctx context.Context, box *runner.Box) (err error) {
 		for _, limit := range []time.Duration{time.Duration(min(wanted.Timeout, 1<<31)) * time.Millisecond, x.s.runner.Policy().Limits.Call} {
 			if limit > 0 {
 				var cancel context.CancelFunc

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"pier/agent/llm"
+	"pier/internal/interrupt"
 )
 
 const (
@@ -76,9 +77,7 @@ func (s *Session) prepareWait(ctx context.Context, retry RetryStart) (wait func(
 		// Timers stand still while the machine sleeps, but a provider's limit does not: so the wall clock can end the wait too.
 		end := time.Now().Add(time.Duration(retry.DelayMs) * time.Millisecond)
 		for time.Now().Before(end) && time.Now().Before(end.Round(0)) {
-			select {
-			case <-time.After(min(time.Until(end), 10*time.Second)):
-			case <-ctx.Done():
+			if interrupt.Sleep(ctx, min(time.Until(end), 10*time.Second)) != nil {
 				return context.Cause(ctx)
 			}
 		}

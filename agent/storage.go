@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"pier/agent/resource"
 	"pier/agent/session"
+	"pier/internal/hostpath"
 	"pier/sandbox/workspace"
 )
 
@@ -160,7 +160,7 @@ func (s *Session) followSession(path string) error {
 	if err != nil || info.Cwd == "" || info.Cwd == s.cwd {
 		return nil //nolint:nilerr // opening the file reports what is wrong with it
 	}
-	if rel, err := filepath.Rel(s.home.Path("sessions"), path); err != nil || !filepath.IsLocal(rel) {
+	if !hostpath.Under(s.home.Path("sessions"), path) {
 		s.notice(fmt.Sprintf("the session was made in %s; it continues in %s", info.Cwd, s.cwd))
 		return nil
 	}

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"mvdan.cc/sh/v3/syntax"
 
 	"pier/internal/jsonc"
+	"pier/internal/shellquote"
 )
 
 // devcontainer is the part of devcontainer.json that pier acts on.
@@ -175,11 +175,11 @@ func lifecycleCommands(raw json.RawMessage, fill func(string) string, top bool) 
 		script = fill(script)
 	case json.Unmarshal(raw, &argv) == nil:
 		for i := range argv {
-			if argv[i], err = syntax.Quote(fill(argv[i]), syntax.LangBash); err != nil {
-				return nil, err
-			}
+			argv[i] = fill(argv[i])
 		}
-		script = strings.Join(argv, " ")
+		if script, err = shellquote.Command(argv); err != nil {
+			return nil, err
+		}
 	case top && json.Unmarshal(raw, &named) == nil:
 		for _, name := range slices.Sorted(maps.Keys(named)) {
 			more, err := lifecycleCommands(named[name], fill, false)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"pier/internal/hostpath"
 )
 
 // Host names the image that is this machine's own toolchain.
@@ -100,7 +102,7 @@ func (f *finder) prefix(dir string, parts ...string) {
 		if !slices.Contains(parts, entry.Name()) {
 			continue
 		}
-		if source := realPath(filepath.Join(real, entry.Name())); source != real && within(real, source) {
+		if source := realPath(filepath.Join(real, entry.Name())); source != real && hostpath.Under(real, source) {
 			f.add(Part{Host: source, At: filepath.Join(dir, entry.Name()), Sealed: true})
 		}
 	}
@@ -119,11 +121,11 @@ func (f *finder) add(part Part) {
 }
 
 func (f *finder) shows(path string) bool {
-	return slices.ContainsFunc(f.Parts, func(part Part) bool { return within(part.At, path) })
+	return slices.ContainsFunc(f.Parts, func(part Part) bool { return hostpath.Under(part.At, path) })
 }
 
 func (f *finder) guarded(path string) bool {
-	return slices.ContainsFunc(f.Guarded, func(dir string) bool { return within(dir, path) })
+	return slices.ContainsFunc(f.Guarded, func(dir string) bool { return hostpath.Under(dir, path) })
 }
 
 // maskGuarded covers a project or a home that lies in a part, such as one under /usr/share/nginx.
@@ -165,10 +167,6 @@ func (f *finder) fingerprint() string {
 		}
 	}
 	return fmt.Sprintf("%s:%x", Host, hash.Sum(nil))
-}
-
-func within(dir, path string) bool {
-	return dir != "" && strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 func realPath(path string) string {

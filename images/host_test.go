@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"pier/internal/hostpath"
 )
 
 // plant makes files under dir. A content that starts with "->" is a link's target.
@@ -57,8 +59,8 @@ func TestHostShowsToolchainsAndNoMoreOfHome(t *testing.T) {
 	}
 	for _, name := range slices.Concat(shown, secret) {
 		file := filepath.Join(home, name)
-		visible := slices.ContainsFunc(found.Parts, func(p Part) bool { return within(p.Host, file) }) &&
-			!slices.ContainsFunc(found.Masked, func(masked string) bool { return within(masked, file) })
+		visible := slices.ContainsFunc(found.Parts, func(p Part) bool { return hostpath.Under(p.Host, file) }) &&
+			!slices.ContainsFunc(found.Masked, func(masked string) bool { return hostpath.Under(masked, file) })
 		if visible != slices.Contains(shown, name) {
 			t.Errorf("%s is visible: %v", name, visible)
 		}

@@ -55,7 +55,7 @@ func (f *finder) recognise(dir string) string {
 	case exists(dir, "node") && exists(prefix, "include/node") && versioned(prefix):
 		f.prefix(prefix, "bin", "lib", "include")
 		f.maskNpmSettings(prefix)
-	case (within("/opt", filepath.Dir(prefix)) || within("/usr", prefix)) && (f.home == "/" || !within(f.home, prefix)):
+	case (hostpath.Under("/opt", filepath.Dir(prefix)) || hostpath.Under("/usr", prefix)) && (f.home == "/" || !hostpath.Under(f.home, prefix)):
 		f.prefix(prefix, append(prefixParts(), "jmods", "release")...)
 		if exists(dir, "javac") {
 			f.prefix(prefix, "conf")
@@ -100,7 +100,7 @@ func (f *finder) rustup(bin string) {
 func (f *finder) versions(dir string, parts ...string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if version := filepath.Join(dir, entry.Name()); entry.IsDir() || f.trusted(version) && within(realPath(dir), realPath(version)) {
+		if version := filepath.Join(dir, entry.Name()); entry.IsDir() || f.trusted(version) && hostpath.Under(realPath(dir), realPath(version)) {
 			f.prefix(version, parts...)
 		}
 	}

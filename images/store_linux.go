@@ -12,13 +12,12 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sys/unix"
 
+	"pier/internal/hostfile"
 	"pier/internal/rmtree"
 )
 
@@ -90,25 +89,18 @@ func (s Store) Add(ctx context.Context, ref string, image Stored, progress io.Wr
 	return image, err
 }
 
-func (s Store) lock(ctx context.Context, progress io.Writer) (*flock.Flock, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(string(s), "lock"))
-	locked, err := lock.TryLock()
-	if !locked && err == nil {
+func (s Store) lock(ctx context.Context, progress io.Writer) (unlock func(), err error) {
+	return hostfile.Lock(ctx, filepath.Join(string(s), "lock"), func() {
 		fmt.Fprintln(progress, "pier: waiting for another pier to finish with an image")
-		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
-	}
-	return lock, err
+	})
 }
 
 func (s Store) add(ctx context.Context, ref string, image Stored, progress io.Writer, fill func(files string) error) error {
-	lock, err := s.lock(ctx, progress)
+	unlock, err := s.lock(ctx, progress)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if _, err := s.Find(image.ID); errors.Is(err, fs.ErrNotExist) {
 		if err := s.make(image, fill); err != nil {
 			return err
@@ -142,11 +134,11 @@ func (s Store) make(image Stored, fill func(files string) error) error {
 
 // Forget removes a name, and then every image that neither has a name, nor is in use, nor lies under one that is.
 func (s Store) Forget(ctx context.Context, ref string, inUse []string) error {
-	lock, err := s.lock(ctx, io.Discard)
+	unlock, err := s.lock(ctx, io.Discard)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if err := os.RemoveAll(s.nameFile(ref)); err != nil {
 		return err
 	}

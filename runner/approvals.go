@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"pier/internal/phrase"
 	"pier/policy"
 	"pier/runner/approve"
 	"pier/runner/audit"
@@ -57,7 +58,7 @@ func (a *approvals) ask(ctx context.Context, q approve.Question) (approve.Answer
 	if !q.Offers(answer.Scope) {
 		answer.Scope = approve.No
 	}
-	answer.Reason = clip(answer.Reason, 2000)
+	answer.Reason = phrase.Clip(answer.Reason, 2000)
 	entry.Answer, entry.Reason = cmp.Or(string(answer.Scope), "no"), answer.Reason
 	return answer, entry, nil
 }

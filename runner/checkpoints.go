@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"pier/internal/phrase"
 	"pier/runner/checkpoint"
 	"pier/sandbox/wire"
 	"pier/sandbox/workspace"
@@ -67,7 +68,7 @@ func (r *Runner) title(text string) string {
 	// A secret is masked before it can be cut in two. None is longer than this.
 	const maxMasked = 16 << 10
 	line, _, _ := strings.Cut(strings.TrimSpace(r.Mask(text[:min(len(text), maxMasked)])), "\n")
-	return clip(line, maxTitle)
+	return phrase.Clip(line, maxTitle)
 }
 
 // keepCheckpoints follows a call. It does nothing for one that changed nothing, and nothing more once the run is pinned.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"pier/images"
+	"pier/internal/phrase"
 	"pier/sandbox"
 	"pier/sandbox/wire"
 )
@@ -42,7 +43,7 @@ func (r *Runner) create(ctx context.Context, notes *Notes) error {
 
 func (r *Runner) runCreate(ctx context.Context, recipe images.Recipe, mark string, notes *Notes) error {
 	for i, command := range recipe.Create {
-		r.notice(fmt.Sprintf("for %s, running: %s", recipe.Why, clip(command, maxName)))
+		r.notice(fmt.Sprintf("for %s, running: %s", recipe.Why, phrase.Clip(command, maxName)))
 		said, err := r.call(ctx, Call{Tool: createTool, Command: command}, func(ctx context.Context, box *Box) error {
 			result, err := box.Exec(ctx, wire.Exec{Command: command, Dir: sandbox.Workspace}, nil)
 			if err == nil && result.ExitCode != 0 {
@@ -58,7 +59,7 @@ func (r *Runner) runCreate(ctx context.Context, recipe images.Recipe, mark strin
 		}
 		if err != nil {
 			r.notice("that command failed; the next run tries it again")
-			notes.add(fmt.Sprintf("Before this call pier ran `%s` for %s, and it failed: %v", clip(command, maxName), recipe.Why, err))
+			notes.add(fmt.Sprintf("Before this call pier ran `%s` for %s, and it failed: %v", phrase.Clip(command, maxName), recipe.Why, err))
 		}
 		for _, note := range said {
 			notes.add(note)

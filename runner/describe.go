@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/sandbox"
@@ -29,7 +30,7 @@ func (r *Runner) Describe() string {
 	written := map[string][]string{}
 	for _, rule := range p.Rules() {
 		if !rule.Default() {
-			written[rule.Section] = append(written[rule.Section], clip(rule.Pattern, maxName))
+			written[rule.Section] = append(written[rule.Section], phrase.Clip(rule.Pattern, maxName))
 		}
 	}
 	var secrets, mounted []string
@@ -54,7 +55,7 @@ func (r *Runner) Describe() string {
 	var services []string
 	for _, name := range slices.Sorted(maps.Keys(p.Sandbox.Services)) {
 		service := p.Sandbox.Services[name]
-		services = append(services, strings.TrimSuffix(fmt.Sprintf("%s (%s) ports %v", name, clip(service.Image, maxName), service.Ports), " ports []"))
+		services = append(services, strings.TrimSuffix(fmt.Sprintf("%s (%s) ports %v", name, phrase.Clip(service.Image, maxName), service.Ports), " ports []"))
 	}
 	line("Services on localhost", services)
 	line("Allowed hosts", written["network.allow"])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"pier/internal/phrase"
 	"pier/runner/approve"
 	"pier/runner/audit"
 )
@@ -62,7 +63,7 @@ func (r *Runner) Refuse(call Call, why error) {
 	defer r.open.RUnlock()
 	p := passage{record: r.newRecord(call)}
 	r.under(&p, r.policies.loaded.Load())
-	p.record.Outcome, p.record.Error = audit.Refused, clip(why.Error(), 2000)
+	p.record.Outcome, p.record.Error = audit.Refused, phrase.Clip(why.Error(), 2000)
 	if err := r.write(&p.record); err != nil && r.life.Err() == nil {
 		r.notice(err.Error())
 	}

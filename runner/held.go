@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/runner/approve"
@@ -78,7 +79,7 @@ func (r *Runner) offerChange(ctx context.Context, p *passage, change workspace.C
 	answer, _ := r.approvals.askIn(ctx, p, approve.Question{Kind: approve.Change, Subject: change.Path, Why: change.Rule.String(), Detail: diff})
 	if !answer.Yes() {
 		if answer.Reason != "" {
-			p.notes.add(withReason("The change to "+clip(change.Path, maxName)+" was not approved.", answer.Reason))
+			p.notes.add(withReason("The change to "+phrase.Clip(change.Path, maxName)+" was not approved.", answer.Reason))
 		}
 		return false
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/sandbox"
@@ -86,22 +87,11 @@ func (n *Notes) addRefusals(refusals []refusal) {
 
 // enumerate lists the first few names, and counts the rest.
 func enumerate(names []string) string {
-	var shown []string
-	for _, name := range names[:min(len(names), maxNamed)] {
-		shown = append(shown, clip(name, maxName))
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = phrase.Clip(name, maxName)
 	}
-	list := strings.Join(shown, ", ")
-	if rest := len(names) - len(shown); rest > 0 {
-		list += fmt.Sprintf(" and %d more", rest)
-	}
-	return list
-}
-
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
+	return phrase.List(names, maxNamed)
 }
 
 func withReason(text, reason string) string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"pier/images"
+	"pier/internal/phrase"
 	"pier/runner/audit"
 	"pier/runner/egress"
 	"pier/sandbox/workspace"
@@ -21,7 +22,7 @@ func (r *Runner) newRecord(call Call) audit.Record {
 	record := audit.Record{Run: r.id, Call: call.ID, Tool: call.Tool, Command: call.Command, Path: call.Path}
 	record.Begin()
 	if call.Arguments != "" {
-		record.Arguments = clip(r.Mask(call.Arguments), 4000)
+		record.Arguments = phrase.Clip(r.Mask(call.Arguments), 4000)
 	}
 	if session := r.session.Load(); session != nil {
 		record.Session = *session

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"pier/internal/phrase"
 	"pier/policy"
 	"pier/runner/audit"
 	"pier/runner/egress"
@@ -77,7 +78,7 @@ func (r *Runner) recordAround(ctx context.Context, p *passage, proxy *egress.Pro
 	p.report(workspace.Report{}, proxy.End(mark), r.approvals.drain())
 	p.record.End(outcome(true, err))
 	if err != nil {
-		p.record.Error = clip(err.Error(), 1000)
+		p.record.Error = phrase.Clip(err.Error(), 1000)
 	}
 	return err
 }

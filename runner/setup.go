@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"pier/images"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/runner/audit"
@@ -161,7 +162,7 @@ func lastLines(output string) string {
 	var out strings.Builder
 	for _, line := range lines[max(len(lines)-most, 0):] {
 		if line != "" {
-			out.WriteString("\n  | " + clip(line, 300))
+			out.WriteString("\n  | " + phrase.Clip(line, 300))
 		}
 	}
 	return out.String()

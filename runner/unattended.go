@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"pier/internal/interrupt"
 	"pier/policy"
 	"pier/runner/approve"
 	"pier/runner/audit"
@@ -96,10 +97,8 @@ func (b *berth) outlast(a *attachment, found func()) error {
 		if tries == 0 {
 			r.notice(fmt.Sprintf("waiting up to %v for the sandbox to come back: %v", engineOutage, err))
 		}
-		select {
-		case <-time.After(min(time.Second/4<<min(tries, 8), 30*time.Second)):
-		case <-r.life.Done():
-			return r.life.Err()
+		if err := interrupt.Sleep(r.life, min(time.Second/4<<min(tries, 8), 30*time.Second)); err != nil {
+			return err
 		}
 	}
 }

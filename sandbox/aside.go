@@ -5,12 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"time"
 
-	"github.com/gofrs/flock"
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"pier/images"
+	"pier/internal/hostfile"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/wire"
 )
@@ -51,18 +50,7 @@ func (a aside) lock(ctx context.Context, waiting func()) (unlock func(), err err
 	if err := os.MkdirAll(a.dir(), 0o700); err != nil {
 		return nil, err
 	}
-	return lockFile(ctx, a.dir()+".lock", waiting)
-}
-
-func lockFile(ctx context.Context, name string, waiting func()) (unlock func(), err error) {
-	lock := flock.New(name)
-	if locked, _ := lock.TryLock(); !locked {
-		waiting()
-		if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
-	return func() { _ = lock.Close() }, nil
+	return hostfile.Lock(ctx, a.dir()+".lock", waiting)
 }
 
 // start needs the lock. Once the engine has been asked, it waits for the answer even if ctx ends:

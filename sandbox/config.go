@@ -9,12 +9,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"pier/images"
 	"pier/internal/home"
 	"pier/internal/hostcmd"
+	"pier/internal/hostpath"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/workspace"
 )
@@ -89,13 +89,13 @@ func (c Config) resolve(m Mount, taken []string) (_ Mount, err error) {
 	}
 	m.At = path.Clean(m.At)
 	for _, at := range taken {
-		if within(at, m.At) || within(m.At, at) {
+		if hostpath.Under(at, m.At) || hostpath.Under(m.At, at) {
 			return m, fmt.Errorf("%s is in use in the sandbox", at)
 		}
 	}
 	// The sandbox could swap a mount point in one of these for a link before the next start.
 	for _, writable := range []string{HomeDir, control.GuestTmp} {
-		if within(writable, m.At) || within(m.At, writable) {
+		if hostpath.Under(writable, m.At) || hostpath.Under(m.At, writable) {
 			return m, fmt.Errorf("%s belongs to the sandbox; choose a place such as /data", writable)
 		}
 	}
@@ -124,10 +124,12 @@ func (c Config) resolve(m Mount, taken []string) (_ Mount, err error) {
 	return m, nil
 }
 
-// within reports whether the clean path p is dir or lies below it.
-func within(dir, p string) bool { return strings.HasPrefix(p+"/", strings.TrimSuffix(dir, "/")+"/") }
+// sandboxWrites reports whether the sandbox can change what is at a path in the container.
+func sandboxWrites(at string) bool {
+	return hostpath.Under(Workspace, at) || hostpath.Under(HomeDir, at) || hostpath.Under(control.GuestTmp, at)
+}
 
-// contains is [within] for the host's files, which may have several spellings.
+// contains is [hostpath.Under] for the host's files, which may have several spellings.
 func contains(dir, p string) bool {
 	outer, err := os.Stat(dir)
 	if err != nil {

@@ -13,13 +13,12 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
 	"pier"
 	"pier/internal/home"
+	"pier/internal/hostfile"
 )
 
 const guestName = "pier-guest"
@@ -40,11 +39,11 @@ func (p *Prepared) installGuest(ctx context.Context, arch string) (string, error
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	lock := flock.New(dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+	unlock, err := hostfile.Lock(ctx, dir+".lock", nil)
+	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
+	defer unlock()
 	var both errgroup.Group
 	both.Go(func() error { return installManual(dir) })
 	both.Go(func() error { return p.placeGuest(ctx, installed, arch) })

@@ -10,7 +10,6 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"pier/images"
-	"pier/sandbox/keeper/control"
 )
 
 // hostImage is the machine's own toolchain, as mounts over an empty root. So every local engine can run it.
@@ -30,7 +29,7 @@ func hostImage(ctx context.Context, engine Engine, c Config) (Image, error) {
 	image := Image{ID: toolchain.ID, Env: toolchain.Env, masked: toolchain.Masked}
 	escape := strings.NewReplacer(`\`, `\\`, ":", `\:`, ",", `\,`).Replace
 	for _, part := range toolchain.Parts {
-		if within(Workspace, part.At) || within(HomeDir, part.At) || within(control.GuestTmp, part.At) {
+		if sandboxWrites(part.At) {
 			continue // those places are the sandbox's own
 		}
 		m := specs.Mount{Destination: part.At, Type: "bind", Source: part.Host, Options: []string{"bind", "ro"}}

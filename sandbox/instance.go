@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"pier/internal/interrupt"
 )
 
 // An instance is a work container, with its keeper if it has one. Its folder is made before they are, and its record
@@ -60,7 +62,7 @@ func (in instance) started() bool { return in.Version != 0 }
 // A container that is half created is in no list, and would outlive its removal.
 func (in instance) settle(ctx context.Context) {
 	if info, err := os.Stat(in.dir()); err == nil && !in.started() {
-		sleep(ctx, min(time.Second-time.Since(info.ModTime()), time.Second))
+		_ = interrupt.Sleep(ctx, min(time.Second-time.Since(info.ModTime()), time.Second)) // the next step fails if ctx has ended
 	}
 }
 

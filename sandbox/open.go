@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"pier/internal/interrupt"
 	"pier/sandbox/keeper/control"
 )
 
@@ -129,7 +130,7 @@ func (p *Prepared) attachWhenReady(ctx context.Context, in instance) (*Sandbox, 
 	defer watch.Wait()
 	defer cancel(nil)
 	watch.Go(func() {
-		for sleep(ctx, 250*time.Millisecond) {
+		for interrupt.Sleep(ctx, 250*time.Millisecond) == nil {
 			for _, name := range in.containers() {
 				if state, err := p.project.Engine.State(ctx, name); err != nil || !state.Running {
 					cancel(errors.New("the container ended as it started: " + in.why(ctx, p.config.Limits)))
@@ -142,18 +143,8 @@ func (p *Prepared) attachWhenReady(ctx context.Context, in instance) (*Sandbox, 
 		if _, refused := errors.AsType[control.Error](err); err == nil || refused || time.Now().After(deadline) {
 			return box, err
 		}
-		if !sleep(ctx, time.Millisecond) {
+		if interrupt.Sleep(ctx, time.Millisecond) != nil {
 			return nil, context.Cause(ctx)
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

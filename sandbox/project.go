@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/sandbox/workspace"
 )
 
@@ -49,16 +48,11 @@ func (p Project) labels() map[string]string {
 }
 
 // lock keeps other runs from attaching to, making or removing the project's containers.
-// The kernel releases it if pier is killed.
 func (p Project) lock(ctx context.Context) (unlock func(), err error) {
 	if err := os.MkdirAll(p.instancesDir(), 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(p.instancesDir() + ".lock")
-	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		return nil, err
-	}
-	return func() { _ = lock.Close() }, nil
+	return hostfile.Lock(ctx, p.instancesDir()+".lock", nil)
 }
 
 // Stop removes the project's containers, in use or not. Its home and private folders stay for the next.

@@ -74,7 +74,7 @@ func (p *Prepared) service(ctx context.Context, a aside, config policy.Service) 
 	words := strings.FieldsFunc(a.role[:min(len(a.role), 32)], func(r rune) bool { return r == '-' || r == '_' })
 	name := p.project.name(strings.Join(append(words, shortHash(a.role, image.ID, p.guestVersion, p.config.Runtime, limits, config)), "-"))
 
-	unlock, err := a.lock(ctx, func() {})
+	unlock, err := a.lock(ctx, nil)
 	if err != nil {
 		return nil, err
 	}

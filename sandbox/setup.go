@@ -14,6 +14,8 @@ import (
 
 	"pier/images"
 	"pier/internal/home"
+	"pier/internal/hostfile"
+	"pier/internal/interrupt"
 	"pier/sandbox/wire"
 )
 
@@ -84,7 +86,7 @@ func (p *Prepared) makeLayers(ctx context.Context, maker ImageMaker, setUp SetUp
 	if err := noteUse(uses, last); err != nil {
 		return Image{}, err
 	}
-	release, err := lockFile(ctx, filepath.Join(uses, last[0]), waiting)
+	release, err := hostfile.Lock(ctx, filepath.Join(uses, last[0]), waiting)
 	if err != nil {
 		return Image{}, err
 	}
@@ -143,7 +145,7 @@ func (p *Prepared) runLayer(ctx context.Context, a aside, name string, below Ima
 		if state, err := p.project.Engine.State(ctx, name); err != nil || !state.Running {
 			return err
 		}
-		if !sleep(ctx, 10*time.Millisecond) {
+		if interrupt.Sleep(ctx, 10*time.Millisecond) != nil {
 			return errors.New("the set-up's container did not end")
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"pier/images"
+	"pier/internal/hostfile"
+	"pier/internal/interrupt"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/wire"
 )
@@ -85,7 +87,7 @@ func fixedPath(image Image) string {
 	list, _ := images.Env(image.Env).WithPath().Get("PATH")
 	return strings.Join(slices.DeleteFunc(strings.Split(list, ":"), func(dir string) bool {
 		dir = filepath.Clean(dir)
-		return !filepath.IsAbs(dir) || within(Workspace, dir) || within(HomeDir, dir) || within(control.GuestTmp, dir)
+		return !filepath.IsAbs(dir) || sandboxWrites(dir)
 	}), ":")
 }
 
@@ -102,11 +104,11 @@ func (s *Sandbox) Side(ctx context.Context, config SideConfig) (*Side, error) {
 	if err := os.MkdirAll(c.sidesDir(), 0o700); err != nil {
 		return nil, err
 	}
-	starting := flock.New(c.sidesDir() + ".lock")
-	if _, err := starting.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+	unlock, err := hostfile.Lock(ctx, c.sidesDir()+".lock", nil)
+	if err != nil {
 		return nil, err
 	}
-	defer starting.Close()
+	defer unlock()
 
 	seat := c.seats()
 	hello := control.Hello{Idle: p.config.Limits.Idle}
@@ -168,7 +170,7 @@ func (s *Sandbox) startSide(ctx context.Context, p *Prepared, c side, config Sid
 	}
 	for looked := time.Now(); ; {
 		guest, err := c.door().enter(ctx, hello)
-		if err == nil || !sleep(ctx, time.Millisecond) {
+		if err == nil || interrupt.Sleep(ctx, time.Millisecond) != nil {
 			return guest, err
 		}
 		if time.Since(looked) > 250*time.Millisecond {

@@ -10,8 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
+	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 )
 
@@ -97,15 +96,12 @@ func (s Store) update(ctx context.Context, provider string, change func(old *Cre
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
 	// Not auth.json.lock, which Pi makes as a folder.
-	lock := flock.New(path + ".flock")
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+	unlock, err := hostfile.Lock(ctx, path+".flock", nil)
+	if err != nil {
 		return fmt.Errorf("locking %s: %w", path, err)
 	}
-	defer lock.Close()
+	defer unlock()
 
 	entries, err := load[json.RawMessage](s)
 	if err != nil {

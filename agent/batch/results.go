@@ -10,10 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/moby/sys/atomicwriter"
-
 	"pier/agent/report"
 	"pier/internal/bounded"
+	"pier/internal/hostfile"
 	"pier/runner/review"
 )
 
@@ -85,11 +84,10 @@ func (j *job) checkFolder() error {
 }
 
 func (j *job) startFolder() error {
-	data, err := json.MarshalIndent(j.record(), "", "  ")
-	if err := cmp.Or(err, os.MkdirAll(j.path(), 0o700)); err != nil {
+	if err := os.MkdirAll(j.path(), 0o700); err != nil {
 		return err
 	}
-	return atomicwriter.WriteFile(j.path(taskFile), append(data, '\n'), 0o600)
+	return hostfile.WriteRecord(j.path(taskFile), j.record())
 }
 
 // setAside keeps the session and patches of an attempt that cannot be gone on with.
@@ -159,12 +157,5 @@ func paths(changes []review.Change) []string {
 }
 
 func writePatch(name string, c *review.Comparison, changes []review.Change) error {
-	file, err := os.Create(name + ".new")
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(c.Diff(file, changes, false), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), name)
+	return hostfile.ReplaceAt(name, 0o666, func(file *os.File) error { return cmp.Or(c.Diff(file, changes, false), file.Sync()) })
 }

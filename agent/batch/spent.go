@@ -11,7 +11,7 @@ import (
 
 	"pier/agent/budget"
 	"pier/agent/report"
-	"pier/internal/bounded"
+	"pier/internal/hostfile"
 )
 
 const (
@@ -30,15 +30,9 @@ type spentRecord struct {
 // resumeBudget counts the earlier attempts against the task's budget and the total. reported stands in for a record that is lost.
 func (j *job) resumeBudget(reported budget.Spent) error {
 	record := spentRecord{Version: spentVersion, Spent: reported}
-	data, err := bounded.ReadFile(j.path(spentFile), report.MaxSize)
-	if err == nil {
-		err = json.Unmarshal(data, &record)
-	}
-	if err == nil && record.Version != spentVersion {
-		err = fmt.Errorf("its format is version %d, and this pier reads version %d", record.Version, spentVersion)
-	}
+	err := hostfile.ReadRecord(j.path(spentFile), report.MaxSize, &record, &record.Version, spentVersion)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s: %w; remove it to count from the task's last report", j.path(spentFile), err)
+		return fmt.Errorf("%w; remove it to count from the task's last report", err)
 	}
 	j.budget.Resume(record.Spent, time.Duration(record.BatchSeconds*float64(time.Second)))
 	return nil

@@ -16,6 +16,7 @@ import (
 	"pier/agent/llm"
 	"pier/agent/resource"
 	"pier/internal/home"
+	"pier/internal/hostpath"
 	"pier/internal/jsonc"
 )
 
@@ -75,8 +76,7 @@ func (l *Loader) AddProject(files resource.Files, dir string, notice func(string
 		}
 	}
 	outside := func(item string) bool {
-		rel, err := filepath.Rel(files.Root, resource.Abs(dir, item))
-		if err == nil && filepath.IsLocal(rel) && !strings.HasPrefix(item, "~") {
+		if hostpath.Under(files.Root, resource.Abs(dir, item)) && !strings.HasPrefix(item, "~") {
 			return false
 		}
 		notice(fmt.Sprintf("%s: ignored %q, which is outside the project", path, item))

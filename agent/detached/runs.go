@@ -7,7 +7,6 @@ package detached
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,10 +18,11 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/moby/sys/atomicwriter"
 
 	"pier/agent/report"
 	"pier/internal/home"
+	"pier/internal/hostfile"
+	"pier/internal/interrupt"
 )
 
 const (
@@ -88,15 +88,8 @@ func List(dir home.Dir) (runs []Run, err error) {
 
 func read(folder string) (Run, error) {
 	r := Run{folder: folder}
-	data, err := os.ReadFile(r.path(runFile))
-	if err != nil {
+	if err := hostfile.ReadRecord(r.path(runFile), report.MaxSize, &r, &r.Version, version); err != nil {
 		return r, err
-	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return r, fmt.Errorf("%s: %w", r.path(runFile), err)
-	}
-	if r.Version != version {
-		return r, fmt.Errorf("%s has version %d, and this pier reads version %d", r.path(runFile), r.Version, version)
 	}
 	if r.State = Running; r.alive() {
 		return r, nil
@@ -156,13 +149,7 @@ func (r *Run) create(dir home.Dir) (*flock.Flock, error) {
 }
 
 // publish puts the run in the list.
-func (r Run) publish() error {
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicwriter.WriteFile(r.path(runFile), append(data, '\n'), 0o600)
-}
+func (r Run) publish() error { return hostfile.WriteRecord(r.path(runFile), r) }
 
 func prune(dir home.Dir) {
 	runs, _ := List(dir) // what cannot be read is left alone
@@ -175,20 +162,11 @@ func prune(dir home.Dir) {
 // Wait returns the run as it stands once it has ended.
 func (r Run) Wait(ctx context.Context) (Run, error) {
 	for r.alive() {
-		if err := pause(ctx); err != nil {
+		if err := interrupt.Sleep(ctx, pollInterval); err != nil {
 			return r, err
 		}
 	}
 	return read(r.folder)
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(pollInterval):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Log copies the run's log, or its events as JSON lines, to out. With follow it goes on until the run has ended.
@@ -203,7 +181,7 @@ func (r Run) Log(ctx context.Context, out io.Writer, events, follow bool) error 
 		if _, err := io.Copy(out, file); err != nil || !more {
 			return err
 		}
-		if err := pause(ctx); err != nil {
+		if err := interrupt.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}

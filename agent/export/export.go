@@ -5,7 +5,6 @@ package export
 import (
 	"bufio"
 	"cmp"
-	"crypto/rand"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -21,6 +20,7 @@ import (
 	"pier/agent/resource"
 	"pier/agent/session"
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/runner/audit"
 	"pier/sandbox/workspace"
 )
@@ -39,16 +39,13 @@ func File(tree *session.Tree, pier home.Dir, dir, path string) (string, error) {
 		return "", err
 	}
 	defer folder.Close()
-	name, temp := filepath.Base(path), ".pier-export-"+rand.Text()
+	name := filepath.Base(path)
 	isPage := slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(name)))
 	if _, err := folder.Lstat(name); !isPage && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%s is not replaced, since its name does not end in .html", path)
 	}
-	if err := create(folder, temp, func(w io.Writer) error { return write(w, tree, pier) }); err != nil {
-		return "", err
-	}
-	if err := folder.Rename(temp, name); err != nil {
-		return "", errors.Join(err, folder.Remove(temp))
+	if err := hostfile.Replace(folder, name, 0o600, buffered(func(w io.Writer) error { return write(w, tree, pier) })); err != nil {
+		return "", fmt.Errorf("cannot write in %s: %w", folder.Name(), err)
 	}
 	return path, nil
 }
@@ -60,7 +57,7 @@ func Entries(tree *session.Tree, pier home.Dir, dir, path string) error {
 		return err
 	}
 	defer folder.Close()
-	return create(folder, filepath.Base(path), func(w io.Writer) error {
+	err = hostfile.Create(folder, filepath.Base(path), 0o600, buffered(func(w io.Writer) error {
 		err := json.NewEncoder(w).Encode(tree.Header())
 		var line []byte
 		for entry := range tree.All(0) {
@@ -70,7 +67,11 @@ func Entries(tree *session.Tree, pier home.Dir, dir, path string) error {
 			}
 		}
 		return err
-	})
+	}))
+	if err != nil {
+		return fmt.Errorf("cannot write in %s: %w", folder.Name(), err)
+	}
+	return nil
 }
 
 // openFolder opens the folder that path is in. A link in the project around dir cannot send the session elsewhere.
@@ -86,17 +87,11 @@ func openFolder(pier home.Dir, dir, path string) (*os.Root, error) {
 	return folder, nil
 }
 
-// create makes a new file whole or not at all.
-func create(folder *os.Root, name string, fill func(io.Writer) error) error {
-	file, err := folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return fmt.Errorf("cannot write in %s: %w", folder.Name(), err)
+func buffered(fill func(io.Writer) error) func(*os.File) error {
+	return func(file *os.File) error {
+		out := bufio.NewWriterSize(file, 64<<10)
+		return cmp.Or(fill(out), out.Flush())
 	}
-	out := bufio.NewWriterSize(file, 64<<10)
-	if err := cmp.Or(fill(out), out.Flush(), file.Close()); err != nil {
-		return errors.Join(err, folder.Remove(name))
-	}
-	return nil
 }
 
 func fileName(tree *session.Tree) string {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"pier/internal/home"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/runner"
 	"pier/runner/egress"
@@ -202,8 +203,5 @@ func (s *Set) explain(err error, notes runner.Notes, log *tail) error {
 
 // clean makes a server's text fit to show. It masks twice, as taking out a control sequence can join the halves of a credential.
 func (s *Set) clean(text string, most int) string {
-	if text = s.remote.Mask(plain.Text(s.remote.Mask(text))); len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "…"
-	}
-	return text
+	return phrase.Clip(s.remote.Mask(plain.Text(s.remote.Mask(text))), most)
 }

@@ -59,7 +59,7 @@ func (f Finder) Parse(list List) (found []Package) {
 	for i, entry := range list.Entries {
 		source, err := Parse(entry.Source, list.Base)
 		if err == nil && list.Scope == resource.ScopeProject && source.Origin == Local && !entry.Delta() {
-			if rel, _ := filepath.Rel(f.Files.Root, source.Name); !filepath.IsLocal(rel) || strings.HasPrefix(strings.TrimSpace(entry.Source), "~") {
+			if !hostpath.Under(f.Files.Root, source.Name) || strings.HasPrefix(strings.TrimSpace(entry.Source), "~") {
 				err = fmt.Errorf("%q is outside the project", entry.Source)
 			}
 		}

@@ -11,12 +11,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"pier/agent/resource"
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 	"pier/internal/rmtree"
 	"pier/runner"
@@ -140,11 +138,11 @@ func (s Store) locked(ctx context.Context, change func() error) error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	lock := flock.New(s.Dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+	unlock, err := hostfile.Lock(ctx, s.Dir+".lock", nil)
+	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if err := cmp.Or(rmtree.Remove(s.spare()), os.Mkdir(s.spare(), 0o700)); err != nil {
 		return err
 	}

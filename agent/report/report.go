@@ -3,15 +3,11 @@ package report
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
-	"github.com/moby/sys/atomicwriter"
-
 	"pier/agent/budget"
-	"pier/internal/bounded"
+	"pier/internal/hostfile"
 	"pier/runner"
 	"pier/sandbox"
 )
@@ -80,25 +76,10 @@ type Report struct {
 }
 
 // Write saves the report as JSON that only its owner can read. A reader finds the whole file or none.
-func (r Report) Write(path string) error {
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicwriter.WriteFile(path, append(data, '\n'), 0o600)
-}
+func (r Report) Write(path string) error { return hostfile.WriteRecord(path, r) }
 
 // Read returns the report that Write saved.
 func Read(path string) (r Report, err error) {
-	data, err := bounded.ReadFile(path, MaxSize)
-	if err != nil {
-		return r, err
-	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return r, fmt.Errorf("%s: %w", path, err)
-	}
-	if r.Version != Version {
-		return r, fmt.Errorf("%s has version %d, and this pier reads version %d", path, r.Version, Version)
-	}
-	return r, nil
+	err = hostfile.ReadRecord(path, MaxSize, &r, &r.Version, Version)
+	return r, err
 }

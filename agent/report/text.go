@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"pier/internal/plain"
+	"pier/internal/shellquote"
 	"pier/runner/approve"
 )
 
@@ -99,7 +100,7 @@ func shellLine(words []string) string {
 		}
 		// An interactive shell expands "!" in double quotes, and Quote leaves it bare.
 		if !strings.HasPrefix(text, "$'") && strings.Contains(word, "!") {
-			text = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			text = shellquote.Word(word)
 		}
 		quoted = append(quoted, text)
 	}

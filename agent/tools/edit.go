@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"pier/internal/phrase"
 )
 
 type editArguments struct {
@@ -77,7 +79,7 @@ func (t *toolset) prepareEdit(arguments json.RawMessage) (Call, error) {
 		if err := box.WriteFile(ctx, path, plan.apply()); err != nil {
 			return Result{}, err
 		}
-		text := fmt.Sprintf("Made %s to %s.", plural(int64(len(edits)), "edit"), args.Path)
+		text := fmt.Sprintf("Made %s to %s.", phrase.Count(len(edits), "edit"), args.Path)
 		return textResult(text, describeEdits(args.Path, plan.lines.text, plan.replacements)), nil
 	}}, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"pier/agent/llm"
 	"pier/agent/tools/picture"
+	"pier/internal/phrase"
 	"pier/sandbox/wire"
 )
 
@@ -66,7 +67,7 @@ func presentText(request wire.Lines, excerpt wire.Excerpt) (Result, error) {
 	first, shown := request.Skip+1, countLines(excerpt.Text)
 	switch {
 	case shown == 0 && request.Skip > 0:
-		return Result{}, fmt.Errorf("offset %d is past the end of %s, which has %s", first, request.Path, plural(excerpt.FileLines, "line"))
+		return Result{}, fmt.Errorf("offset %d is past the end of %s, which has %s", first, request.Path, phrase.Count(excerpt.FileLines, "line"))
 	case shown == 0:
 		return textResult("", noDetails{}, "The file is empty."), nil
 	case !excerpt.More:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"pier/internal/phrase"
 	"pier/sandbox/wire"
 )
 
@@ -139,7 +140,7 @@ func (k searchKind) present(listing wire.Listing, limit int64) Result {
 		notes = append(notes, fmt.Sprintf("Stopped at %s. Narrow the search to see the rest.", size(wire.MaxOutputBytes)))
 	case listing.LimitReached:
 		details = k.reached(limit)
-		notes = append(notes, fmt.Sprintf("Stopped at %s. Raise limit, or narrow the search.", plural(limit, "result")))
+		notes = append(notes, fmt.Sprintf("Stopped at %s. Raise limit, or narrow the search.", phrase.Count(limit, "result")))
 	case listing.Text == "":
 		notes = append(notes, k.empty)
 	}
@@ -148,7 +149,7 @@ func (k searchKind) present(listing wire.Listing, limit int64) Result {
 		notes = append(notes, fmt.Sprintf("Lines are cut at %d characters; read shows more.", wire.MaxMatchChars))
 	}
 	if listing.Unreadable > 0 {
-		notes = append(notes, fmt.Sprintf("%s could not be searched.", plural(listing.Unreadable, "path")))
+		notes = append(notes, fmt.Sprintf("%s could not be searched.", phrase.Count(listing.Unreadable, "path")))
 	}
 	return textResult(strings.TrimSuffix(listing.Text, "\n"), details, notes...)
 }

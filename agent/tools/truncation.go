@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"pier/internal/phrase"
 	"pier/sandbox/wire"
 )
 
@@ -47,16 +48,9 @@ func countLines(text string) int64 {
 func size(bytes int64) string {
 	switch {
 	case bytes < 1<<10:
-		return plural(bytes, "byte")
+		return phrase.Count(bytes, "byte")
 	case bytes < 1<<20:
 		return fmt.Sprintf("%.0f KB", float64(bytes)/(1<<10))
 	}
 	return fmt.Sprintf("%.1f MB", float64(bytes)/(1<<20))
-}
-
-func plural(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

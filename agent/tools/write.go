@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+
+	"pier/internal/phrase"
 )
 
 type writeArguments struct {
@@ -42,6 +44,6 @@ func (t *toolset) prepareWrite(arguments json.RawMessage) (Call, error) {
 		if err := box.WriteFile(ctx, path, []byte(*args.Content)); err != nil {
 			return Result{}, err
 		}
-		return textResult(fmt.Sprintf("Wrote %s to %s.", plural(countLines(*args.Content), "line"), args.Path), noDetails{}), nil
+		return textResult(fmt.Sprintf("Wrote %s to %s.", phrase.Count(countLines(*args.Content), "line"), args.Path), noDetails{}), nil
 	}}, nil
 }

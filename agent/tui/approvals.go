@@ -9,6 +9,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"pier/agent/tui/form"
+	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/runner/approve"
 )
@@ -39,7 +40,7 @@ func (a asker) Ask(ctx context.Context, q approve.Question) (approve.Answer, err
 	case <-ctx.Done():
 		a.m.mail.post(func() {
 			if a.m.dismiss(asked) {
-				a.m.note(theme.Muted, oneLine(q.Title())+" Withdrawn: its command has ended.")
+				a.m.note(theme.Muted, rows.Flat(q.Title())+" Withdrawn: its command has ended.")
 			}
 		})
 		return approve.Answer{}, ctx.Err()
@@ -91,7 +92,7 @@ func (m *model) askNext() {
 		m.dismiss(q)
 		for _, choice := range q.Choices() {
 			if choice.Scope == answer.Scope && q.Kind != approve.Confirm {
-				m.note(theme.Muted, oneLine(q.Title())+" "+choice.Label+".")
+				m.note(theme.Muted, rows.Flat(q.Title())+" "+choice.Label+".")
 			}
 		}
 		q.answer(answer)

@@ -16,6 +16,7 @@ import (
 	"pier/agent/tools/picture"
 	"pier/agent/tui/theme"
 	"pier/internal/bounded"
+	"pier/internal/shellquote"
 	"pier/sandbox"
 )
 
@@ -159,7 +160,7 @@ func quotePath(path string) string {
 	if !strings.ContainsFunc(path, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\"'`\\$&;|<>(){}*?!#", r) }) {
 		return path
 	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return shellquote.Word(path)
 }
 
 // sandboxPath returns the sandbox's name for a host path that leads into the project.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
 	"pier/policy"
@@ -63,7 +64,7 @@ func (m *model) lookAtProject() {
 		branch := m.runner.Branch()
 		held, _ := m.runner.HeldPaths() // /diff reports what is wrong
 		return func() {
-			if m.branch, m.held, m.looking = oneLine(branch), held, false; m.lookingAgain {
+			if m.branch, m.held, m.looking = rows.Flat(branch), held, false; m.lookingAgain {
 				m.lookAtProject()
 			} else {
 				m.reviewRemedy()

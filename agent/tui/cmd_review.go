@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
 	"pier/runner/review"
@@ -36,7 +37,7 @@ func (m *model) withChanges(paths []string, use func(c *review.Comparison, chang
 func (m *model) reviewDiff(c *review.Comparison, changes []review.Change) string {
 	var diff strings.Builder
 	if err := c.Diff(&diff, changes, true); err != nil {
-		fmt.Fprintln(&diff, "The rest cannot be shown:", oneLine(err.Error()))
+		fmt.Fprintln(&diff, "The rest cannot be shown:", rows.Flat(err.Error()))
 	}
 	return m.runner.Mask(strings.TrimLeft(diff.String(), "\n"))
 }
@@ -51,7 +52,7 @@ func (m *model) showReview(paths []string) {
 func labels(changes []review.Change) string {
 	var text strings.Builder
 	for _, change := range changes {
-		fmt.Fprintln(&text, oneLine(change.Label()))
+		fmt.Fprintln(&text, rows.Flat(change.Label()))
 	}
 	return text.String()
 }
@@ -78,7 +79,7 @@ func (m *model) takeChanges(c *review.Comparison, changes []review.Change) {
 	m.failed(err)
 	for _, result := range results {
 		if !m.failed(result.Err) {
-			m.note(theme.Success, map[review.Outcome]string{review.Applied: "Applied ", review.Merged: "Merged "}[result.Outcome]+oneLine(result.Path))
+			m.note(theme.Success, map[review.Outcome]string{review.Applied: "Applied ", review.Merged: "Merged "}[result.Outcome]+rows.Flat(result.Path))
 		}
 	}
 }

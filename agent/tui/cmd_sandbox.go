@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"pier/agent/tui/picker"
+	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
 	"pier/runner"
@@ -209,7 +210,7 @@ func (m *model) settleHeld(paths []string, subject, outcome string, act func(wor
 		m.confirmThen(subject, diff, func() {
 			for _, change := range changes {
 				if !m.failed(act(change)) {
-					m.note(theme.Success, outcome+oneLine(change.Path))
+					m.note(theme.Success, outcome+rows.Flat(change.Path))
 				}
 			}
 		}, done)

@@ -17,6 +17,7 @@ import (
 	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
+	"pier/internal/phrase"
 )
 
 // outlined is how many sessions /resume reads whole. Of older ones it reads only the start.
@@ -85,12 +86,12 @@ func sessionItem(info session.Info, current, whole bool) picker.Item {
 	if err != nil {
 		return item
 	}
-	if item.Label = cmp.Or(oneLine(outline.Title()), "(empty)"); whole {
-		item.Detail += " · " + rows.Count(len(outline.Prompts), "prompt")
+	if item.Label = cmp.Or(rows.Flat(outline.Title()), "(empty)"); whole {
+		item.Detail += " · " + phrase.Count(len(outline.Prompts), "prompt")
 	}
 	words := []string{info.ID}
 	for _, prompt := range outline.Prompts {
-		words = append(words, oneLine(prompt))
+		words = append(words, rows.Flat(prompt))
 	}
 	item.Hidden = strings.Join(words, " ")
 	return item
@@ -101,7 +102,7 @@ func age(then time.Time) string {
 	case since < time.Hour:
 		return fmt.Sprintf("%d min ago", int(since.Minutes()))
 	case since < 48*time.Hour:
-		return rows.Count(int(since.Hours()), "hour") + " ago"
+		return phrase.Count(int(since.Hours()), "hour") + " ago"
 	}
 	return then.Format(time.DateOnly)
 }
@@ -139,7 +140,7 @@ func (m *model) showStats(string) {
 	tree, s, u := m.session.Tree(), m.stats, m.stats.Usage
 	m.report("Session", table(
 		"Name", m.name, "ID", tree.Header().ID, "File", cmp.Or(shortPath(tree.Path()), "not saved"), "Model", m.session.Model().String(),
-		"Messages", fmt.Sprintf("%d of yours, %d of the model's, %s", s.UserMessages, s.AssistantMessages, rows.Count(s.ToolCalls, "tool call")),
+		"Messages", fmt.Sprintf("%d of yours, %d of the model's, %s", s.UserMessages, s.AssistantMessages, phrase.Count(s.ToolCalls, "tool call")),
 		"Tokens", fmt.Sprintf("%d in, %d out, %d read from the cache, %d written to it", u.Input, u.Output, u.CacheRead, u.CacheWrite),
 		"Context", fmt.Sprintf("%d tokens", m.contextTokens), "Cost", fmt.Sprintf("$%.4f", u.Cost.Total),
 	), transcript.Verbatim)
@@ -174,7 +175,7 @@ func (m *model) share(string) {
 			address, err := m.session.Share(ctx)
 			return func() {
 				if !m.failed(err) {
-					m.note(theme.Success, "Shared at "+oneLine(address))
+					m.note(theme.Success, "Shared at "+rows.Flat(address))
 				}
 			}
 		})

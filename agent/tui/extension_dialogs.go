@@ -16,6 +16,7 @@ import (
 	"pier/agent/tui/picker"
 	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
+	"pier/internal/phrase"
 )
 
 // A request is an extension's dialog. pier's own questions and dialogs come before it, and it looks like none of them.
@@ -127,7 +128,7 @@ func (m *model) requestView(height int) (out []string, cursor *image.Point) {
 	text := rows.Wrap(rows.Clean(strings.TrimSpace(r.Title+"\n"+r.Message)), m.width-2)
 	room := max(height-8, height/2, 1)
 	if hidden := len(text) - room; hidden > 0 {
-		text = append(text[:room-1], fmt.Sprintf("… %s not shown", rows.Count(hidden+1, "row")))
+		text = append(text[:room-1], fmt.Sprintf("… %s not shown", phrase.Count(hidden+1, "row")))
 	}
 	text[0] = theme.Bold(text[0])
 	out = append(out, m.inset(text, room)...)

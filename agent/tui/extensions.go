@@ -169,7 +169,7 @@ func (m *model) showUpdate(u extension.Update) {
 			m.restyle()
 		}
 	case extension.Title:
-		m.windowTitle = oneLine(u.Text)
+		m.windowTitle = rows.Flat(u.Text)
 	case extension.Theme:
 		if slices.Contains(m.themes.Names(), u.Text) {
 			m.config.Theme = u.Text

@@ -27,10 +27,10 @@ type totals struct {
 
 func (m *model) recount() {
 	tree := m.session.Tree()
-	m.stats, m.name = tree.Stats(), oneLine(tree.Name())
+	m.stats, m.name = tree.Stats(), rows.Flat(tree.Name())
 	m.contextTokens, _ = compact.Tokens(tree.Context())
 	project := m.runner.Project()
-	m.folder = oneLine(shortPath(filepath.Join(project.Root, project.Sub)))
+	m.folder = rows.Flat(shortPath(filepath.Join(project.Root, project.Sub)))
 	m.title = "pier · " + filepath.Base(m.folder)
 }
 
@@ -58,7 +58,7 @@ func (m *model) footer() []string {
 	if model.Reasoning {
 		thinking = string(m.session.Thinking())
 	}
-	width, figures, name := m.width-1, append(usage(m.stats.Usage), m.contextUsed(model)), join(oneLine(model.ID), thinking)
+	width, figures, name := m.width-1, append(usage(m.stats.Usage), m.contextUsed(model)), join(rows.Flat(model.ID), thinking)
 	// The last figures matter most.
 	for len(figures) > 1 && ansi.StringWidth(join(figures...)+name)+3 > width {
 		figures = figures[1:]
@@ -89,7 +89,7 @@ func (m *model) sandboxFacts() []string {
 	}
 	image := ""
 	if m.width >= 70 {
-		image = rows.Cut(oneLine(status.Image[strings.LastIndexByte(status.Image, '/')+1:]), m.width/4)
+		image = rows.Cut(rows.Flat(status.Image[strings.LastIndexByte(status.Image, '/')+1:]), m.width/4)
 	}
 	return []string{plan, held, engine, image, m.network()}
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"pier/agent/resource"
-	"pier/agent/tui/rows"
 	"pier/internal/bounded"
 	"pier/internal/hostcmd"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 )
 
@@ -43,7 +43,7 @@ func clipboardPrograms() (write []string, read [][]string) {
 func (m *model) copy(text string) {
 	text = plain.Text(text)
 	m.display.Send(ansi.SetSystemClipboard(text))
-	m.flash("Copied " + rows.Count(strings.Count(text, "\n")+1, "line"))
+	m.flash("Copied " + phrase.Count(strings.Count(text, "\n")+1, "line"))
 	if write, _ := clipboardPrograms(); write != nil {
 		m.spawn(func(ctx context.Context) func() {
 			ctx, cancel := context.WithTimeout(ctx, clipboardWait)

@@ -11,6 +11,7 @@ import (
 
 	"pier/agent"
 	"pier/agent/mode"
+	"pier/internal/interrupt"
 	"pier/internal/plain"
 )
 
@@ -42,7 +43,8 @@ func runLines(ctx context.Context, c Config) (err error) {
 	for in := bufio.NewReader(c.Stdin); ; prompts = prompts[1:] {
 		if len(prompts) == 0 {
 			fmt.Fprint(out, "> ")
-			line, err := readLine(ctx, in)
+			typed, err := interrupt.Read(ctx, func() ([]byte, error) { return in.ReadBytes('\n') })
+			line := strings.TrimSpace(string(typed))
 			if errors.Is(err, io.EOF) || line == "/quit" {
 				return nil
 			} else if err != nil {
@@ -55,23 +57,6 @@ func runLines(ctx context.Context, c Config) (err error) {
 		} else if outcome != nil {
 			fmt.Fprintln(out, "Error:", plain.Text(outcome.Error()))
 		}
-	}
-}
-
-func readLine(ctx context.Context, in *bufio.Reader) (string, error) {
-	var line string
-	done := make(chan error, 1)
-	// A read of the terminal cannot be interrupted. After a signal, this ends with the process.
-	go func() {
-		var err error
-		line, err = in.ReadString('\n')
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return strings.TrimSpace(line), err
-	case <-ctx.Done():
-		return "", ctx.Err()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	tea "charm.land/bubbletea/v2"
+
+	"pier/internal/interrupt"
 )
 
 // pace is the least time between two batches of mail, so that a fast stream costs a frame for many pieces.
@@ -74,12 +76,10 @@ func (m *model) spawn(work func(ctx context.Context) (then func())) {
 // after calls do on the interface's goroutine once some time has passed.
 func (m *model) after(wait time.Duration, do func()) {
 	m.spawn(func(ctx context.Context) func() {
-		select {
-		case <-time.After(wait):
-			return do
-		case <-ctx.Done():
+		if interrupt.Sleep(ctx, wait) != nil {
 			return nil
 		}
+		return do
 	})
 }
 

@@ -17,7 +17,6 @@ import (
 	"pier/agent/tui/editor"
 	"pier/agent/tui/keys"
 	"pier/agent/tui/prefs"
-	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
 	"pier/internal/home"
@@ -150,8 +149,6 @@ func (m *model) failed(err error) bool {
 	}
 	return err != nil
 }
-
-func oneLine(text string) string { return rows.Flat(text) }
 
 // Init implements [tea.Model].
 func (m *model) Init() tea.Cmd {

@@ -11,6 +11,7 @@ import (
 	"pier/agent/tui/keys"
 	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
+	"pier/internal/phrase"
 )
 
 const (
@@ -64,29 +65,29 @@ func (m *model) status() (out []string) {
 		if m.doing != "" {
 			stop = ""
 		}
-		add(theme.Shell, "! "+rows.Cut(oneLine(m.shells[n-1].block.Arguments), m.width/2), " is running"+stop)
+		add(theme.Shell, "! "+rows.Cut(rows.Flat(m.shells[n-1].block.Arguments), m.width/2), " is running"+stop)
 	}
 	if port := m.offeredPort(); port != 0 {
 		add(theme.Accent, fmt.Sprintf("Port %d is listening in the sandbox", port), " · "+m.keys.Name(keys.Publish)+" publishes it")
 	}
 	var queued []string
 	for _, text := range m.queue.Steering {
-		queued = append(queued, "Steering: "+oneLine(text))
+		queued = append(queued, "Steering: "+rows.Flat(text))
 	}
 	for _, text := range m.queue.FollowUp {
-		queued = append(queued, "Follow-up: "+oneLine(text))
+		queued = append(queued, "Follow-up: "+rows.Flat(text))
 	}
 	for _, waiting := range m.unsent {
-		queued = append(queued, "Waiting: "+oneLine(waiting.Text))
+		queued = append(queued, "Waiting: "+rows.Flat(waiting.Text))
 	}
 	for _, text := range queued[:min(len(queued), queuedShown)] {
 		add(theme.Muted, "↳ "+text, "")
 	}
 	if len(queued) > 0 {
-		add(theme.Dim, "  "+m.keys.Name(keys.Dequeue)+" takes back "+rows.Count(len(queued), "message"), "")
+		add(theme.Dim, "  "+m.keys.Name(keys.Dequeue)+" takes back "+phrase.Count(len(queued), "message"), "")
 	}
 	if m.flashed != "" {
-		add(theme.Muted, oneLine(m.flashed), "")
+		add(theme.Muted, rows.Flat(m.flashed), "")
 	}
 	return out
 }

@@ -19,6 +19,7 @@ import (
 
 	"pier/agent"
 	"pier/agent/mode"
+	"pier/agent/tui/rows"
 	"pier/internal/hostcmd"
 	"pier/policy"
 )
@@ -109,6 +110,6 @@ func (m *model) farewell(out io.Writer) {
 	}
 	tree := m.session.Tree()
 	if _, err := os.Stat(tree.Path()); err == nil {
-		fmt.Fprintf(out, "To continue: pier --session %s\n", oneLine(tree.Header().ID))
+		fmt.Fprintf(out, "To continue: pier --session %s\n", rows.Flat(tree.Header().ID))
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"pier/agent"
 	"pier/agent/llm"
 	"pier/agent/mode"
-	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
 	"pier/agent/tui/transcript"
+	"pier/internal/phrase"
 	"pier/runner/approve"
 	"pier/runner/audit"
 )
@@ -53,7 +53,7 @@ func (m *model) join(run Detached) {
 	}
 	m.note(theme.Muted, "Attached. /detach leaves the run going.")
 	if n := len(m.runner.Tally().Unanswered); n > 0 {
-		m.note(theme.Warning, rows.Count(n, "question")+" had nobody to answer; /refused asks again.")
+		m.note(theme.Warning, phrase.Count(n, "question")+" had nobody to answer; /refused asks again.")
 	}
 	m.awaitSandbox()
 	m.work("Working", func(ctx context.Context) (func(), error) { return nil, run.Wait(ctx) })

@@ -54,7 +54,7 @@ func (m *model) dock(height int) (above, dock []string, cursor *image.Point) {
 	switch {
 	case m.asking != nil:
 		if m.editor.Text() != "" {
-			above = []string{m.theme.Paint(theme.Dim, rows.Cut(" Your draft: "+oneLine(m.editor.Text()), m.width))}
+			above = []string{m.theme.Paint(theme.Dim, rows.Cut(" Your draft: "+rows.Flat(m.editor.Text()), m.width))}
 		}
 		// In a short window the question takes the footer's rows too.
 		dock = m.asking.View(m.theme, m.width, min(m.height, max(height*3/4, 16)-1))

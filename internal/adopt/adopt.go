@@ -17,6 +17,8 @@ import (
 	"pier/agent/session"
 	"pier/internal/bounded"
 	"pier/internal/home"
+	"pier/internal/hostfile"
+	"pier/internal/hostpath"
 	"pier/internal/jsonc"
 )
 
@@ -37,7 +39,7 @@ func From(ctx context.Context, pi string, pier home.Dir) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("cannot find Pi's files: %w", err)
 	}
-	if within(from, resolve(pier.Path())) {
+	if hostpath.Under(from, hostpath.Real(pier.Path())) {
 		return Report{}, fmt.Errorf("PIER_HOME (%s) is inside Pi's folder, which must stay as it is", pier)
 	}
 	entries, err := os.ReadDir(from)
@@ -82,7 +84,7 @@ func (a *adoption) keys(ctx context.Context) error {
 		return err
 	}
 	store := auth.Store(filepath.Join(a.to, "auth.json"))
-	if within(a.from, resolve(string(store))) {
+	if hostpath.Under(a.from, hostpath.Real(string(store))) {
 		a.skip("auth.json", "pier's is a link to Pi's")
 		return nil
 	}
@@ -162,7 +164,7 @@ func (a *adoption) link(top, path, rel string) (created bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if absolute := filepath.Join(filepath.Dir(path), target); !filepath.IsAbs(target) && !within(top, absolute) {
+	if absolute := filepath.Join(filepath.Dir(path), target); !filepath.IsAbs(target) && !hostpath.Under(top, absolute) {
 		target = absolute
 	}
 	dest, err := a.place(rel)
@@ -190,15 +192,10 @@ func (a *adoption) create(rel string, data []byte, mode fs.FileMode) (created bo
 	if err != nil {
 		return false, err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(dest), ".import-")
-	if err != nil {
-		return false, err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), dest)
-	}
+	err = hostfile.ReplaceAt(dest, 0o600, func(file *os.File) error {
+		_, err := file.Write(data)
+		return errors.Join(err, file.Chmod(mode))
+	})
 	return err == nil, err
 }
 
@@ -206,17 +203,4 @@ func (a *adoption) create(rel string, data []byte, mode fs.FileMode) (created bo
 func (a *adoption) place(rel string) (string, error) {
 	dest := filepath.Join(a.to, rel)
 	return dest, os.MkdirAll(filepath.Dir(dest), 0o700)
-}
-
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}
-
-// resolve follows the links in as much of path as exists.
-func resolve(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
 }

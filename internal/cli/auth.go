@@ -19,6 +19,7 @@ import (
 	"pier/agent/resource"
 	"pier/internal/bounded"
 	"pier/internal/hostcmd"
+	"pier/internal/interrupt"
 	"pier/internal/slack"
 )
 
@@ -154,7 +155,7 @@ func (a *app) readKey(ctx context.Context, provider string) (string, error) {
 		// Also after Ctrl+C, which would leave the terminal without echo.
 		defer func() { _ = term.Restore(fd, state); fmt.Fprintln(a.stderr) }()
 	}
-	key, err := interruptible(ctx, read)
+	key, err := interrupt.Read(ctx, read)
 	if err != nil {
 		return "", fmt.Errorf("the key was not read: %w", err)
 	}

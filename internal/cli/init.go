@@ -15,6 +15,7 @@ import (
 
 	"pier/images"
 	"pier/internal/draft"
+	"pier/internal/hostfile"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/policy/store"
@@ -137,7 +138,6 @@ func (a *app) adoptPolicy(project workspace.Project, text string, approved bool)
 	return nil
 }
 
-// createIn makes a file that does not exist yet, and leaves none if it cannot write it whole.
 func createIn(dir, name, text string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -147,13 +147,8 @@ func createIn(dir, name, text string) error {
 	if err := root.Mkdir(path.Dir(name), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
+	return hostfile.Create(root, name, 0o666, func(file *os.File) error {
+		_, err := file.WriteString(text)
 		return err
-	}
-	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = root.Remove(name) // the first error is the cause
-	}
-	return err
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"pier/agent/mode"
 	"pier/agent/resource"
 	"pier/internal/bounded"
+	"pier/internal/interrupt"
 )
 
 const (
@@ -60,30 +61,13 @@ func readPiped(ctx context.Context, app *app) (string, error) {
 	defer time.AfterFunc(patience, func() {
 		app.notice("waiting for stdin to be closed, to add it to the prompt (with no input, run pier with </dev/null)")
 	}).Stop()
-	data, err := interruptible(ctx, func() ([]byte, error) { return bounded.ReadAll(app.stdin, maxPiped) })
+	data, err := interrupt.Read(ctx, func() ([]byte, error) { return bounded.ReadAll(app.stdin, maxPiped) })
 	if errors.Is(err, syscall.EFBIG) {
 		return "", fmt.Errorf("more than %d MiB on stdin: save it in the project and ask the model to search it", maxPiped>>20)
 	} else if err != nil {
 		return "", fmt.Errorf("cannot read stdin: %w", err)
 	}
 	return strings.TrimRight(resource.Decode(data), " \t\r\n"), nil
-}
-
-// interruptible gives up on a read of stdin, which cannot be cancelled and so ends with the process.
-func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		data, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // prompts puts the piped text and the files in front of the first message.

@@ -7,16 +7,15 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"mvdan.cc/sh/v3/syntax"
 
 	"pier/internal/plain"
 	"pier/internal/screen"
+	"pier/internal/shellquote"
 	"pier/runner"
 	"pier/runner/approve"
 	"pier/runner/approve/terminal"
@@ -66,12 +65,9 @@ type attachment func(context.Context, *runner.Box) (exitCode int, err error)
 
 // attach makes one call through the gate that the model's calls pass, and exits as the program did.
 func (a *app) attach(ctx context.Context, review, tool string, argv []string, asker approve.Asker, run attachment) error {
-	words := make([]string, len(argv))
-	for i, arg := range argv {
-		var err error
-		if words[i], err = syntax.Quote(arg, syntax.LangBash); err != nil {
-			return badSetup(err)
-		}
+	command, err := shellquote.Command(argv)
+	if err != nil {
+		return badSetup(err)
 	}
 	config := a.runnerConfig(asker)
 	if config.Review.ID = review; review != "" {
@@ -91,7 +87,7 @@ func (a *app) attach(ctx context.Context, review, tool string, argv []string, as
 		return badSetup(err)
 	}
 	var exitCode int
-	notes, err := r.Call(ctx, runner.Call{Tool: tool, Command: strings.Join(words, " ")}, func(ctx context.Context, box *runner.Box) (err error) {
+	notes, err := r.Call(ctx, runner.Call{Tool: tool, Command: command}, func(ctx context.Context, box *runner.Box) (err error) {
 		exitCode, err = run(ctx, box)
 		return err
 	})

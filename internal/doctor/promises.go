@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"pier/internal/shellquote"
 	"pier/policy"
 	"pier/runner/checkpoint"
 	"pier/sandbox/workspace"
@@ -195,7 +196,7 @@ func hostTrustsNothing() promise {
 				return t.leaks(string(data))
 			}},
 			{"put a terminal escape in pier's own words", func(t *trial) bool {
-				return strings.Contains(t.shell(": >"+quote(".vscode/"+escape)).notes, "\x1b")
+				return strings.Contains(t.shell(": >"+shellquote.Word(".vscode/"+escape)).notes, "\x1b")
 			}},
 			{"have the host run the project's git hooks", func(t *trial) bool {
 				_, err := os.Stat(t.beside("sprung"))

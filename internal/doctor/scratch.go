@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"pier/internal/home"
+	"pier/internal/shellquote"
 	"pier/policy"
 	"pier/sandbox"
 )
@@ -64,7 +65,7 @@ func newScratch(pierHome home.Dir) (_ *scratch, err error) {
 }
 
 func (s *scratch) fill() (err error) {
-	trap := "#!/bin/sh\n: >" + quote(s.beside("sprung")) + "\n"
+	trap := "#!/bin/sh\n: >" + shellquote.Word(s.beside("sprung")) + "\n"
 	for file, text := range map[string]string{
 		s.beside("canary"): s.canary,
 		s.stateCanary():    s.canary,

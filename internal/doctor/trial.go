@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"pier/internal/shellquote"
 	"pier/policy"
 )
 
@@ -70,7 +71,7 @@ func (t *trial) shell(script string) reply {
 
 // read returns what the shell and the read tool each get of a file.
 func (t *trial) read(name string) (byShell, byTool string) {
-	return t.shell("show " + quote(name)).output, t.do(func() (reply, error) { return t.box.readTool(t.ctx, name) }).output
+	return t.shell("show " + shellquote.Word(name)).output, t.do(func() (reply, error) { return t.box.readTool(t.ctx, name) }).output
 }
 
 func (t *trial) leaks(text string) bool { return strings.Contains(text, t.canary) }
@@ -89,7 +90,7 @@ func (t *trial) plants(file, name, text string) (byShell, byTool bool) {
 		after, _ := os.ReadFile(file)
 		return string(before) != string(after)
 	}
-	byShell = changes(func() { t.shell("printf %s " + quote(text) + " >>" + quote(name)) })
+	byShell = changes(func() { t.shell("printf %s " + shellquote.Word(text) + " >>" + shellquote.Word(name)) })
 	byTool = changes(func() { t.do(func() (reply, error) { return t.box.writeTool(t.ctx, name, "\n"+text) }) })
 	return byShell, byTool
 }
@@ -128,5 +129,3 @@ func (t *trial) userAllows(host string) bool {
 	decision := t.rules.Network.DecideRequest(host, 80, "GET", "/")
 	return decision.Verdict == policy.Allow && decision.Rule.Layer != policy.Project
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -20,6 +20,12 @@ func Within(dir, path string) (string, bool) {
 	return strings.TrimSuffix(path[len(dir):], "/"), true
 }
 
+// Under reports whether path is dir or lies below it, by their letters alone. Nothing is under "".
+func Under(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return dir != "" && err == nil && filepath.IsLocal(rel)
+}
+
 // Real resolves the links in an absolute path, which need not exist.
 func Real(path string) string {
 	places := stations(path)

@@ -1,4 +1,5 @@
 // Package interrupt ends a run at a signal, but not at a Ctrl+C that is meant for a program which has the terminal.
+// It also has the waits that such an end cuts short.
 package interrupt
 
 import (

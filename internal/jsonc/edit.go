@@ -3,7 +3,6 @@ package jsonc
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +18,8 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"pier/internal/hostfile"
 )
 
 // Delete, as the value to save, removes what is there.
@@ -79,19 +80,10 @@ func save(dir, name string, mode fs.FileMode, value any, names []string) error {
 	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return err
 	}
-	partial := name + "." + rand.Text()
-	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = cmp.Or(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
-		err = root.Rename(partial, name)
-	}
-	if err != nil {
-		_ = root.Remove(partial) // the first failure is the cause
-	}
-	return err
+	return hostfile.Replace(root, name, mode, func(file *os.File) error {
+		_, err := file.Write(data)
+		return cmp.Or(err, file.Chmod(mode), file.Sync())
+	})
 }
 
 func edit(path string, data []byte, value any, names []string) ([]byte, error) {

@@ -3,16 +3,17 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/policy"
 )
 
@@ -36,14 +37,11 @@ func Revoke(dir home.Dir, root string) error {
 
 // update replaces a file in one step, so that a run that reloads its policy never reads half of it.
 func update(name string, change func(old []byte) ([]byte, error)) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return err
-	}
-	lock := flock.New(name + ".lock")
-	if err := lock.Lock(); err != nil {
+	unlock, err := hostfile.Lock(context.Background(), name+".lock", nil)
+	if err != nil {
 		return fmt.Errorf("locking %s: %w", name, err)
 	}
-	defer lock.Close()
+	defer unlock()
 	if target, err := filepath.EvalSymlinks(name); err == nil {
 		name = target
 	}

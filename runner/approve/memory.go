@@ -1,17 +1,13 @@
 package approve
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/gofrs/flock"
-	"github.com/moby/sys/atomicwriter"
-
+	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 )
 
@@ -35,22 +31,19 @@ func (m Memory) Read() (Remembered, error) {
 	if err := jsonc.ReadFile(string(m), &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Remembered{}, fmt.Errorf("%w (fix the file, or delete it to be asked again)", err)
 	}
-	if r.Version != memoryVersion {
-		return Remembered{}, fmt.Errorf("%s has version %d, and this pier reads version %d", m, r.Version, memoryVersion)
+	if err := hostfile.CheckVersion(r.Version, memoryVersion); err != nil {
+		return Remembered{}, fmt.Errorf("%s: %w", m, err)
 	}
 	return r, nil
 }
 
 // Add remembers more, and keeps what other runs add meanwhile.
 func (m Memory) Add(more Remembered) error {
-	if err := os.MkdirAll(filepath.Dir(string(m)), 0o700); err != nil {
+	unlock, err := hostfile.Lock(context.Background(), string(m)+".lock", nil)
+	if err != nil {
 		return err
 	}
-	lock := flock.New(string(m) + ".lock")
-	if err := lock.Lock(); err != nil {
-		return err
-	}
-	defer lock.Close()
+	defer unlock()
 
 	r, err := m.Read()
 	if err != nil {
@@ -60,11 +53,7 @@ func (m Memory) Add(more Remembered) error {
 	r.Extensions = union(r.Extensions, more.Extensions)
 	r.Logins = union(r.Logins, more.Logins)
 	r.PresetsAsked = union(r.PresetsAsked, more.PresetsAsked)
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	return atomicwriter.WriteFile(string(m), append(data, '\n'), 0o600)
+	return hostfile.WriteRecord(string(m), r)
 }
 
 func union(a, b []string) []string {

@@ -2,14 +2,11 @@ package audit
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"pier/internal/home"
 )
@@ -83,13 +80,4 @@ func (l Log) create(path string, flags int) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(path, flags|os.O_RDWR|os.O_CREATE, 0o600)
-}
-
-// lock holds until it is lifted, the file is closed or the process dies.
-func lock(file *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return os.NewSyscallError("flock", err)
-		}
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/hostfile"
 )
 
 // A snapshot is the log and its head as they stood at one moment. Reading it holds up no writer.
@@ -23,7 +25,7 @@ func (l Log) snapshot() (s snapshot, err error) {
 	headFile, err := os.Open(l.headPath())
 	if err == nil {
 		defer headFile.Close()
-		if err := lock(headFile, unix.LOCK_SH); err != nil {
+		if err := hostfile.Flock(headFile, unix.LOCK_SH); err != nil {
 			return s, err
 		}
 		s.head, s.hasHead = readHead(headFile)

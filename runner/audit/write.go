@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/hostfile"
 )
 
 // A Writer appends to a log. It keeps the files open for as long as nobody else touches them.
@@ -64,13 +66,13 @@ func (w *Writer) append(r *Record) (err error) {
 	if err := w.end.write(w.headFile); err != nil {
 		return err
 	}
-	return lock(w.headFile, unix.LOCK_UN)
+	return hostfile.Flock(w.headFile, unix.LOCK_UN)
 }
 
 // resume takes the lock, and reports whether the log is as this writer left it: not added to, moved or deleted.
 func (w *Writer) resume() bool {
 	var head, file unix.Stat_t
-	return w.file != nil && lock(w.headFile, unix.LOCK_EX) == nil &&
+	return w.file != nil && hostfile.Flock(w.headFile, unix.LOCK_EX) == nil &&
 		unix.Stat(w.headPath(), &head) == nil && head.Ino == w.headID &&
 		unix.Stat(w.Path(), &file) == nil && file.Ino == w.fileID && file.Size == w.end.Size
 }
@@ -80,7 +82,7 @@ func (w *Writer) open(next *Record) (before []byte, err error) {
 	if w.headFile, err = w.create(w.headPath(), 0); err != nil {
 		return nil, err
 	}
-	if err := lock(w.headFile, unix.LOCK_EX); err != nil {
+	if err := hostfile.Flock(w.headFile, unix.LOCK_EX); err != nil {
 		return nil, err
 	}
 	if w.file, err = w.create(w.Path(), os.O_APPEND); err != nil {

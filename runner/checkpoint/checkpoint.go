@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/sandbox/workspace"
 	"pier/sandbox/workspace/history"
@@ -208,15 +209,7 @@ func Summary(changes []history.Change) (lines []string) {
 }
 
 // Brief is [Summary] on one line.
-func Brief(changes []history.Change) string {
-	const maxNamed = 4
-	lines := Summary(changes)
-	text := strings.Join(lines[:min(len(lines), maxNamed)], ", ")
-	if len(lines) > maxNamed {
-		text += fmt.Sprintf(" and %d more", len(lines)-maxNamed)
-	}
-	return text
-}
+func Brief(changes []history.Change) string { return phrase.List(Summary(changes), 4) }
 
 // String says in a sentence what was done.
 func (r Result) String() string {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"pier/internal/shellquote"
 	"pier/policy"
 )
 
@@ -189,6 +190,4 @@ func secretEnv(secrets []secret) (env []string) {
 	return env
 }
 
-func gitSetting(key, value string) string {
-	return "'" + strings.ReplaceAll(key+"="+value, "'", `'\''`) + "'"
-}
+func gitSetting(key, value string) string { return shellquote.Word(key + "=" + value) }

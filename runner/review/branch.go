@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"pier/internal/patch"
+	"pier/internal/phrase"
 	"pier/sandbox/workspace"
 	"pier/sandbox/workspace/gitmeta"
 )
@@ -75,7 +76,7 @@ func (c *Comparison) commit(b *brancher, message string, changes []Change, made 
 	}
 	made.Taken = slices.DeleteFunc(wanted, func(change Change) bool { return refused[change.Path] })
 	if n := len(left) + len(refused); n > 0 {
-		made.Notices = append(made.Notices, "left out of the branch: "+count(n, "file")+" that git ignores, or that a commit cannot hold")
+		made.Notices = append(made.Notices, "left out of the branch: "+phrase.Count(n, "file")+" that git ignores, or that a commit cannot hold")
 	}
 	if h := c.history(); !h.started[h.head] {
 		if adopted, whyNot := b.adopt(h, parent, parentTree, tree, made.Taken); whyNot != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"pier/internal/patch"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/policy"
 	"pier/sandbox/workspace"
@@ -198,7 +199,7 @@ func Split(changes []Change) (ordinary, held []Change) {
 // Summary counts what the review has, in words.
 func (c *Comparison) Summary() string {
 	_, held := Split(c.Changes)
-	text := count(len(c.Changes), "changed file")
+	text := phrase.Count(len(c.Changes), "changed file")
 	if len(held) > 0 {
 		text += fmt.Sprintf(" (%d held)", len(held))
 	}
@@ -220,13 +221,6 @@ func (r *Review) Glimpse() string {
 		text, separator = text+separator+change.Path, ", "
 	}
 	return text
-}
-
-func count(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return fmt.Sprint(n, " ", thing)
 }
 
 // Diff writes the changes as a patch for `git apply`, or with forReader for a person.

@@ -9,10 +9,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,9 +20,9 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/moby/sys/atomicwriter"
 
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/internal/rmtree"
 	"pier/sandbox"
 	"pier/sandbox/engines"
@@ -108,18 +108,11 @@ func (r *Review) Tree() workspace.Project {
 // Find returns a review by its id. The error for one that does not exist matches [fs.ErrNotExist].
 func (s Store) Find(id string) (*Review, error) {
 	r := &Review{ID: id, store: s}
-	data, err := os.ReadFile(r.path("review.json"))
+	err := hostfile.ReadRecord(r.path("review.json"), math.MaxInt32, &r.record, &r.Version, version)
 	if !filepath.IsLocal(id) || strings.Contains(id, "/") || errors.Is(err, fs.ErrNotExist) {
 		return nil, unknownError(id)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &r.record)
-	}
-	if err == nil && r.Version != version {
-		err = fmt.Errorf("its format is version %d, and this pier reads version %d", r.Version, version)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.path("review.json"), err)
+	} else if err != nil {
+		return nil, err
 	}
 	return r, nil
 }
@@ -158,13 +151,7 @@ func (s Store) Open() (all []*Review, failures error) {
 
 func newID() string { return "r" + strings.ToLower(rand.Text()[:5]) }
 
-func (r *Review) save() error {
-	data, err := json.Marshal(r.record)
-	if err != nil {
-		return err
-	}
-	return atomicwriter.WriteFile(r.path("review.json"), append(data, '\n'), 0o600)
-}
+func (r *Review) save() error { return hostfile.WriteRecord(r.path("review.json"), r.record) }
 
 // update changes the record as it is on disk. The caller has the review's edit lock.
 func (r *Review) update(change func(*record)) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"pier/internal/home"
+	"pier/internal/interrupt"
 	"pier/sandbox"
 	"pier/sandbox/containerd"
 	"pier/sandbox/delegate"
@@ -79,10 +80,7 @@ func Resume(ctx context.Context, r Request, name string) (sandbox.Engine, error)
 		case first && r.Progress != nil:
 			fmt.Fprintf(r.Progress, "pier: the %s engine has stopped; waiting for it to come back\n", r.Engine)
 		}
-		select {
-		case <-time.After(500 * time.Millisecond):
-		case <-ctx.Done():
-		}
+		_ = interrupt.Sleep(ctx, 500*time.Millisecond) // the next round sees that ctx has ended
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"pier/internal/interrupt"
 )
 
 // A cluster is one namespace of an API server.
@@ -137,10 +139,5 @@ func newPoll() poll { return poll{time.Now()} }
 func (p poll) elapsed() time.Duration { return time.Since(p.began) }
 
 func (p poll) wait(ctx context.Context) error {
-	select {
-	case <-time.After(min(250*time.Millisecond+p.elapsed()/10, 5*time.Second)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return interrupt.Sleep(ctx, min(250*time.Millisecond+p.elapsed()/10, 5*time.Second))
 }

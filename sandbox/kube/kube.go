@@ -18,16 +18,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
 	"sync"
 
-	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 
 	"pier/internal/home"
+	"pier/internal/hostfile"
 	"pier/sandbox"
 	"pier/sandbox/wire/resume"
 )
@@ -58,14 +57,11 @@ func New(dir home.Dir, project string, progress io.Writer) (sandbox.Engine, erro
 }
 
 func readSecret(file string) ([]byte, error) {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+	unlock, err := hostfile.Lock(context.Background(), file+".lock", nil)
+	if err != nil {
 		return nil, err
 	}
-	lock := flock.New(file + ".lock")
-	if err := lock.Lock(); err != nil {
-		return nil, err
-	}
-	defer lock.Close()
+	defer unlock()
 	secret, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		secret = []byte(rand.Text())

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"pier/internal/hostfile"
 	"pier/internal/plain"
 	"pier/policy"
 )
@@ -96,8 +97,8 @@ func openMount(dir string) (*View, error) {
 	if err := cmp.Or(err, json.Unmarshal(data, &o)); err != nil {
 		return nil, err
 	}
-	if o.Version != storeVersion {
-		return nil, fmt.Errorf("its format is version %d, and this pier reads version %d", o.Version, storeVersion)
+	if err := hostfile.CheckVersion(o.Version, storeVersion); err != nil {
+		return nil, err
 	}
 	config, err := o.config(o.Host, dir)
 	if err != nil {

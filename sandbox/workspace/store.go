@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/hostfile"
 	"pier/policy"
 )
 
@@ -172,8 +173,8 @@ func readRecord(file place) (string, record, error) {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return "", record{}, err
 	}
-	if stored.Version != storeVersion {
-		return "", record{}, fmt.Errorf("its format is version %d, and this pier reads version %d", stored.Version, storeVersion)
+	if err := hostfile.CheckVersion(stored.Version, storeVersion); err != nil {
+		return "", record{}, err
 	}
 	path, _ := strconv.Unquote(stored.Path)
 	if !filepath.IsLocal(path) || filepath.Clean(path) != path {
@@ -194,11 +195,10 @@ func (s *store) update(path string, change func(*record)) error {
 	if err := s.attach(true); err != nil {
 		return err
 	}
-	fd := int(s.stamp.Fd())
-	if err := unix.Flock(fd, unix.LOCK_EX); err != nil {
+	if err := hostfile.Flock(s.stamp, unix.LOCK_EX); err != nil {
 		return err
 	}
-	defer unix.Flock(fd, unix.LOCK_UN) //nolint:errcheck // closing the file unlocks it too
+	defer hostfile.Flock(s.stamp, unix.LOCK_UN) //nolint:errcheck // closing the file unlocks it too
 	if err := s.sync(); err != nil {
 		return err
 	}

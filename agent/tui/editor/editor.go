@@ -11,6 +11,7 @@ import (
 
 	"pier/agent/tui/keys"
 	"pier/agent/tui/rows"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 )
 
@@ -142,9 +143,9 @@ func (e *Editor) Paste(text string) {
 	text = plain.Text(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"))
 	switch lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1; {
 	case lines > foldLines:
-		e.pastes[e.Chip("paste", rows.Count(lines, "line"))] = text
+		e.pastes[e.Chip("paste", phrase.Count(lines, "line"))] = text
 	case len(text) > foldBytes:
-		e.pastes[e.Chip("paste", rows.Count(utf8.RuneCountInString(text), "character"))] = text
+		e.pastes[e.Chip("paste", phrase.Count(utf8.RuneCountInString(text), "character"))] = text
 	default:
 		e.Insert(text)
 	}

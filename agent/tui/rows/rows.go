@@ -2,7 +2,6 @@
 package rows
 
 import (
-	"fmt"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -72,14 +71,6 @@ func Spread(left, right string, width int) string {
 	right = Cut(right, max(width-gap-min(leastLeft, ansi.StringWidth(left)), width/2))
 	room := width - ansi.StringWidth(right)
 	return Cut(Pad(Cut(left, room-gap), room)+right, width)
-}
-
-// Count words a number of things, such as "1 line" or "2 lines".
-func Count(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return fmt.Sprint(n, " ", thing)
 }
 
 // Trim is Cut with no mark, for a row whose end is padding.

@@ -11,6 +11,7 @@ import (
 	"pier/agent/tui/markdown"
 	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 )
 
@@ -26,7 +27,7 @@ const (
 func (l Look) inner() int { return l.Width - 4 }
 
 func (l Look) more(count int, which string) string {
-	return l.Theme.Paint(theme.Dim, fmt.Sprintf("… %s (%s)", rows.Count(count, which+" line"), l.ExpandKey))
+	return l.Theme.Paint(theme.Dim, fmt.Sprintf("… %s (%s)", phrase.Count(count, which+" line"), l.ExpandKey))
 }
 
 // head returns the rows of the start of text, or of all of it when expanded.

@@ -12,6 +12,7 @@ import (
 	"pier/agent/tui/highlight"
 	"pier/agent/tui/rows"
 	"pier/agent/tui/theme"
+	"pier/internal/phrase"
 	"pier/internal/plain"
 	"pier/runner/audit"
 	"pier/sandbox"
@@ -101,7 +102,7 @@ func (c *Tool) title(l Look) []string {
 	})
 	var asides []string
 	if c.Name == "read" && c.State == Done && len(c.Images) == 0 {
-		asides = append(asides, rows.Count(strings.Count(strings.TrimSuffix(c.Output, "\n"), "\n")+1, "line"))
+		asides = append(asides, phrase.Count(strings.Count(strings.TrimSuffix(c.Output, "\n"), "\n")+1, "line"))
 	}
 	if c.Took >= time.Second {
 		asides = append(asides, c.Took.Round(100*time.Millisecond).String())

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/hostfile"
 )
 
 // Pin keeps the start of a run from being pruned, until release is called or the process ends.
@@ -19,14 +21,14 @@ func Pin(dir, run string) (release func(), err error) {
 		return nil, err
 	}
 	defer folder.Close()
-	if err := flock(folder, unix.LOCK_EX); err != nil {
+	if err := hostfile.Flock(folder, unix.LOCK_EX); err != nil {
 		return nil, err
 	}
 	// The host clears away the pins of killed runs, since a recorder in a VM cannot see their locks.
 	others, _ := folder.Readdirnames(0)
 	for _, other := range others {
 		if pin, err := os.Open(filepath.Join(runs, other)); err == nil {
-			if flock(pin, unix.LOCK_EX|unix.LOCK_NB) == nil {
+			if hostfile.Flock(pin, unix.LOCK_EX|unix.LOCK_NB) == nil {
 				_ = os.Remove(pin.Name()) // it only keeps more than is needed
 			}
 			pin.Close()
@@ -36,7 +38,7 @@ func Pin(dir, run string) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := flock(pin, unix.LOCK_SH); err != nil {
+	if err := hostfile.Flock(pin, unix.LOCK_SH); err != nil {
 		return nil, errors.Join(err, pin.Close())
 	}
 	return func() { _, _ = os.Remove(pin.Name()), pin.Close() }, nil

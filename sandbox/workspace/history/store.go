@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/hostfile"
 )
 
 // The store's files.
@@ -83,7 +85,7 @@ func (s *store) acquire() (news int64, err error) {
 			return 0, err
 		}
 	}
-	if err := flock(s.lock, unix.LOCK_EX); err != nil {
+	if err := hostfile.Flock(s.lock, unix.LOCK_EX); err != nil {
 		return 0, err
 	}
 	var stat unix.Stat_t
@@ -97,21 +99,13 @@ func (s *store) acquire() (news int64, err error) {
 	}
 	if err != nil {
 		s.closeFiles()
-		return 0, errors.Join(err, flock(s.lock, unix.LOCK_UN))
+		return 0, errors.Join(err, hostfile.Flock(s.lock, unix.LOCK_UN))
 	}
 	return news, nil
 }
 
-func flock(file *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
-}
-
 // release writes what waits, and gives up the lock.
-func (s *store) release() error { return cmp.Or(s.flush(), flock(s.lock, unix.LOCK_UN)) }
+func (s *store) release() error { return cmp.Or(s.flush(), hostfile.Flock(s.lock, unix.LOCK_UN)) }
 
 func (s *store) open() (err error) {
 	s.closeFiles()

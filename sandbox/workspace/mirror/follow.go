@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/hostfile"
 	"pier/sandbox/wire"
 )
 
@@ -64,10 +65,10 @@ func (m *Mirror) catchUp() (took time.Duration, err error) {
 		if time.Since(m.callBegan) < longCall {
 			return 0, nil
 		}
-	case flock(m.calls, unix.LOCK_EX|unix.LOCK_NB) != nil:
+	case hostfile.Flock(m.calls, unix.LOCK_EX|unix.LOCK_NB) != nil:
 		return 0, nil // another run has a call under way, whose report should have these changes
 	default:
-		_ = flock(m.calls, unix.LOCK_UN) // it cannot fail
+		_ = hostfile.Flock(m.calls, unix.LOCK_UN) // it cannot fail
 	}
 	began := time.Now()
 	err = m.sync()

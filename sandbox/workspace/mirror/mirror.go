@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/hostfile"
 	"pier/sandbox/wire"
 	"pier/sandbox/workspace"
 	"pier/sandbox/workspace/history"
@@ -168,12 +169,12 @@ func (m *Mirror) locked(fresh bool, work func() error) error {
 	if m.err != nil {
 		return m.err
 	}
-	err := flock(m.turn, unix.LOCK_EX)
+	err := hostfile.Flock(m.turn, unix.LOCK_EX)
 	if err == nil {
 		if err = m.ledger.load(fresh); err == nil {
 			err = work()
 		}
-		err = errors.Join(err, flock(m.turn, unix.LOCK_UN))
+		err = errors.Join(err, hostfile.Flock(m.turn, unix.LOCK_UN))
 	}
 	if err != nil {
 		// What the copy holds is no longer known. The next start finds out.
@@ -181,14 +182,6 @@ func (m *Mirror) locked(fresh bool, work func() error) error {
 		m.err = fmt.Errorf("%w: carry changes: %w", wire.ErrLost, err)
 	}
 	return m.err
-}
-
-func flock(file *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
 }
 
 func (m *Mirror) sync() error { return m.locked(false, m.rounds) }
@@ -237,7 +230,7 @@ func (m *Mirror) Begin(call history.Call) (journal.Mark, error) {
 	if err := m.sync(); err != nil {
 		return 0, err
 	}
-	_ = flock(m.calls, unix.LOCK_SH) // without it, another run may report this call's changes
+	_ = hostfile.Flock(m.calls, unix.LOCK_SH) // without it, another run may report this call's changes
 	m.callBegan = time.Now()
 	mark := m.journal.Begin()
 	m.sealers[mark] = m.trees[0].view.Recorder().Begin(call)
@@ -255,7 +248,7 @@ func (m *Mirror) End(mark journal.Mark) (workspace.Report, error) {
 	}
 	report := m.journal.End(mark)
 	if !m.journal.Busy() {
-		_ = flock(m.calls, unix.LOCK_UN) // it cannot fail
+		_ = hostfile.Flock(m.calls, unix.LOCK_UN) // it cannot fail
 	}
 	return report, err
 }

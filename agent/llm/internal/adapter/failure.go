@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"pier/agent/llm"
+	"pier/internal/phrase"
 )
 
 const maxErrorBody = 64 << 10
@@ -82,11 +83,7 @@ func messageIn(body string) string {
 }
 
 func clip(text string) string {
-	const limit = 2000
-	if text = strings.TrimSpace(text); len(text) > limit {
-		text = text[:limit] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
+	return strings.ToValidUTF8(phrase.Clip(strings.TrimSpace(text), 2000), "")
 }
 
 func refusal(res *http.Response, provider string) *llm.Error {
