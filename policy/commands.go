@@ -14,7 +14,7 @@ import (
 // Commands guards against accidents in shell commands. It is no part of the boundary: a script or a variable gets past it.
 // The zero value allows everything.
 type Commands struct {
-	rules    []commandRule // the strictest first
+	rules    []*commandRule // the strictest first
 	programs grams.Index[*programRules]
 }
 
@@ -26,11 +26,12 @@ type programRules struct {
 
 const maxCommandEffort = 256 << 20
 
-func newCommands(rules []commandRule) Commands {
-	slices.SortFunc(rules, func(a, b commandRule) int {
-		return cmp.Or(cmp.Compare(a.verdict, b.verdict), compareRules(a.rule, b.rule))
+func newCommands(rules []*commandRule) Commands {
+	slices.SortFunc(rules, func(a, b *commandRule) int {
+		return cmp.Or(cmp.Compare(a.verdict, b.verdict), compareRules(&a.rule, &b.rule))
 	})
 	c, byProgram := Commands{rules: rules}, map[string]*programRules{}
+	var literals []string
 	for id, r := range rules {
 		program := byProgram[r.program]
 		if program == nil {
@@ -39,8 +40,13 @@ func newCommands(rules []commandRule) Commands {
 			c.programs.Add(program, strings.Split(r.program, "*")...)
 		}
 		// Short options can be grouped in any way, so their text is no guide.
-		literal := slices.Concat(r.operands, slices.DeleteFunc(slices.Clone(r.options), isOptionGroup))
-		program.ids.Add(id, strings.Split(strings.Join(literal, "*"), "*")...)
+		literals = literals[:0]
+		for _, word := range slices.Concat(r.operands, r.options) {
+			if !isOptionGroup(word) {
+				literals = slices.AppendSeq(literals, strings.SplitSeq(word, "*"))
+			}
+		}
+		program.ids.Add(id, literals...)
 	}
 	return c
 }
@@ -116,7 +122,7 @@ func (c Commands) match(words []string, matched map[int]bool, left *effort) {
 			return
 		}
 		for id := range program.ids.Candidates([]byte(text)) {
-			if r := &c.rules[id]; left.spend(len(r.operands)+len(r.options), len(text)) && !matched[id] && r.takes(args) {
+			if r := c.rules[id]; left.spend(len(r.operands)+len(r.options), len(text)) && !matched[id] && r.takes(args) {
 				matched[id] = true
 			}
 		}

@@ -2,9 +2,12 @@ package policy
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"pgregory.net/rapid"
 )
 
 func commandsOf(t testing.TB) Commands {
@@ -59,4 +62,25 @@ func FuzzStars(f *testing.F) {
 			t.Errorf("%q and %s differ on %q", pattern, oracle, text)
 		}
 	})
+}
+
+func TestBareWordsAreWhatTheParserFinds(t *testing.T) {
+	parts := strings.Fields(`git push -f --a=b A=b * ./x : _ 1 declare export let local nameref readonly typeset time if in function coproc select
+		foreach repeat end { } ! # $x ' " \ ; & | < ~ + @test é`)
+	agree := func(t interface{ Fatalf(string, ...any) }, text string) {
+		if got, ok := bareWords(text); ok {
+			if want, ok := parsedWords(text); !ok || !slices.Equal(got, want) {
+				t.Fatalf("%q gives %q, but the parser %q, %v", text, got, want, ok)
+			}
+		}
+	}
+	for _, part := range parts {
+		agree(t, part+" a")
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		agree(t, strings.Join(rapid.SliceOfN(rapid.SampledFrom(append(parts, " ", " ", " ", " ", "\t", "\n")), 0, 5).Draw(t, "parts"), ""))
+	})
+	if _, ok := bareWords("git push --force"); !ok {
+		t.Error("a plain pattern goes to the parser")
+	}
 }

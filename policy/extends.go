@@ -87,9 +87,9 @@ func (m *merger) readBase(origin Rule, b base) (file string, data []byte, err er
 	case m.bases > maxBases:
 		err = fmt.Errorf("policies can extend at most %d files in all", maxBases)
 	case origin.Layer == Project:
-		data, err = m.watch(filepath.Join(m.sources.Root, file), func() ([]byte, error) { return readProjectFile(m.sources.Root, file) })
+		data, err = m.watch(Project, file, MaxFileSize)
 	case b.sha256 == "":
-		data, err = m.watch(file, func() ([]byte, error) { return readHostFile(file, MaxFileSize) })
+		data, err = m.watch(origin.Layer, file, MaxFileSize)
 		m.holdInProject(file, origin.RunOnly)
 	case m.sources.Fetch == nil:
 		err = errors.New("nothing can be fetched here")

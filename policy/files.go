@@ -23,20 +23,36 @@ func UserFile(dir home.Dir) string { return dir.Path("policy.yaml") }
 // UserProjectFile names the user's own policy for the project at root.
 func UserProjectFile(dir home.Dir, root string) string { return dir.Project(root, "policy.yaml") }
 
-func readOpen(f *os.File, limit int64) ([]byte, error) {
+// An opener opens one of the files that a policy comes from.
+type opener func(name string) (*os.File, error)
+
+// read may use the buffer's memory.
+func (open opener) read(name string, limit int64, buffer []byte) ([]byte, error) {
+	f, err := open(name)
+	if err != nil {
+		return nil, err
+	}
 	defer f.Close()
-	return bounded.Read(f, limit)
+	return bounded.ReadInto(buffer, f, limit)
+}
+
+func (m *merger) opener(layer Layer) opener {
+	if layer == Project {
+		return m.sources.openProjectFile
+	}
+	return openHostFile
 }
 
 func readHostFile(name string, limit int64) ([]byte, error) {
+	return opener(openHostFile).read(name, limit, nil)
+}
+
+func openHostFile(name string) (*os.File, error) {
 	f, err := os.OpenFile(name, bounded.Flags, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = cmp.Or(brokenLink(name), err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return readOpen(f, limit)
+	return f, err
 }
 
 // brokenLink tells a file that cannot be reached, as on a share that is not mounted, from one that nobody has written.
@@ -56,10 +72,10 @@ func brokenLink(name string) error {
 	return nil
 }
 
-// readProjectFile follows no link: one could make an error message quote a hidden file,
+// openProjectFile follows no link: one could make an error message quote a hidden file,
 // or put the policy where the sandbox can write.
-func readProjectFile(project, name string) ([]byte, error) {
-	root, err := os.OpenRoot(project)
+func (s Sources) openProjectFile(name string) (*os.File, error) {
+	root, err := os.OpenRoot(s.Root)
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +91,5 @@ func readProjectFile(project, name string) ([]byte, error) {
 			return nil, fs.ErrNotExist
 		}
 	}
-	f, err := root.OpenFile(name, bounded.Flags, 0)
-	if err != nil {
-		return nil, err
-	}
-	return readOpen(f, MaxFileSize)
+	return root.OpenFile(name, bounded.Flags, 0)
 }

@@ -17,8 +17,8 @@ func (p *Policy) Lift(r Rule) (err error) {
 	if r.topSection() == "paths" {
 		p.Paths, err = NewPaths(slices.DeleteFunc(p.Paths.Rules(), func(other PathRule) bool { return other.Rule == r })...)
 	}
-	p.Commands = newCommands(slices.DeleteFunc(p.Commands.rules, func(other commandRule) bool { return other.rule == r }))
-	p.Network.deny = p.Network.deny.without(r)
+	p.Commands = newCommands(slices.DeleteFunc(p.Commands.rules, func(other *commandRule) bool { return other.rule == r }))
+	p.Network.deny.remove(r)
 	lifted := r
 	lifted.Section, lifted.Layer, lifted.RunOnly = r.topSection()+".lifted", User, true
 	p.rules = append(slices.DeleteFunc(p.rules, func(other Rule) bool { return other == r }), lifted)

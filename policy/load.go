@@ -88,14 +88,10 @@ func withoutPath(err error) error {
 }
 
 // layer parses one file, which may be missing unless a flag named it.
-func (m *merger) layer(origin Rule, name string, read func(name string) ([]byte, error)) []*entry {
-	path := name
-	if origin.Layer == Project {
-		path = filepath.Join(m.sources.Root, name)
-	}
-	data, err := m.watch(path, func() ([]byte, error) { return read(name) })
+func (m *merger) layer(origin Rule, name string) []*entry {
+	data, err := m.watch(origin.Layer, name, MaxFileSize)
 	if errors.Is(err, fs.ErrNotExist) && !origin.RunOnly {
-		if _, err = read(strings.TrimSuffix(name, ".yaml") + ".yml"); err != nil {
+		if _, err = m.opener(origin.Layer).read(strings.TrimSuffix(name, ".yaml")+".yml", MaxFileSize, nil); err != nil {
 			return nil
 		}
 		err = errors.New("it does not exist, but policy.yml beside it does; rename that one")
@@ -111,7 +107,7 @@ func (m *merger) hostLayer(origin Rule) []*entry {
 	name, err := filepath.Abs(origin.File)
 	m.fail(err)
 	files := len(m.Files)
-	entries := m.layer(origin, name, func(name string) ([]byte, error) { return readHostFile(name, MaxFileSize) })
+	entries := m.layer(origin, name)
 	if len(m.Files) > files {
 		m.holdInProject(name, origin.RunOnly)
 	}
@@ -127,9 +123,7 @@ func (m *merger) holdInProject(name string, runOnly bool) {
 }
 
 func (m *merger) projectLayer() []*entry {
-	entries := m.layer(Rule{Layer: Project, File: ProjectFile}, ProjectFile, func(name string) ([]byte, error) {
-		return readProjectFile(m.sources.Root, name)
-	})
+	entries := m.layer(Rule{Layer: Project, File: ProjectFile}, ProjectFile)
 	for _, e := range entries {
 		if !e.restricts {
 			m.Requests = append(m.Requests, e.rule)
@@ -141,7 +135,7 @@ func (m *merger) projectLayer() []*entry {
 	state := "are not approved"
 	if m.sources.Home != "" {
 		file := ApprovalFile(m.sources.Home, m.sources.Root)
-		stored, err := m.watch(file, func() ([]byte, error) { return readHostFile(file, 32*MaxFileSize) })
+		stored, err := m.watch(User, file, 32*MaxFileSize)
 		if err == nil {
 			m.Approved, err = approves(stored, m.Requests)
 			state = "have changed since they were approved"

@@ -19,7 +19,7 @@ type merger struct {
 	sources   Sources
 	err       error
 	paths     []PathRule
-	commands  []commandRule
+	commands  []*commandRule
 	otherwise []Decision
 	mounts    []Mount
 	// projectTally counts all of the project's files as one.
@@ -58,11 +58,16 @@ func (m *merger) notice(format string, args ...any) {
 func (m *merger) merge(entries []*entry) {
 	var limits []*entry
 	rules := entries[:0]
+	paths := 0
 	for _, e := range entries {
 		if e.only != nil {
 			m.only = append(m.only, *e.only)
 		}
+		if e.rule.topSection() == "paths" {
+			paths++
+		}
 	}
+	m.paths, m.rules = slices.Grow(m.paths, paths), slices.Grow(m.rules, len(entries)-paths+len(limitKinds())+1)
 	for _, e := range entries {
 		switch {
 		case e.limit > 0:

@@ -9,11 +9,11 @@ import (
 	"pier/policy/preset"
 )
 
-func (m *merger) addNetRule(verdict Verdict, r netRule) {
+func (m *merger) addNetRule(verdict Verdict, r *netRule) {
 	if verdict == Allow {
-		m.Network.allow.add(&r)
+		m.Network.allow.add(r)
 	} else {
-		m.Network.deny.add(&r)
+		m.Network.deny.add(r)
 	}
 }
 
@@ -37,7 +37,7 @@ func (m *merger) addGrant(grant preset.Grant, rule Rule, vouched bool) {
 		m.fail(err)
 		r.paths = append(r.paths, pattern)
 	}
-	m.addNetRule(Allow, r)
+	m.addNetRule(Allow, &r)
 }
 
 func (m *merger) addMirrors(p preset.Preset, rule Rule) {
@@ -83,7 +83,7 @@ func (m *merger) finishNetwork() {
 		}
 	}
 	n.otherwise = slices.MinFunc(append(m.otherwise, n.otherwise), func(a, b Decision) int {
-		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), compareRules(a.Rule, b.Rule))
+		return cmp.Or(cmp.Compare(a.Verdict, b.Verdict), compareRules(&a.Rule, &b.Rule))
 	})
 	m.rules = append(m.rules, n.otherwise.Rule)
 

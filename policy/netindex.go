@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"pier/policy/internal/grams"
 )
@@ -19,7 +20,7 @@ type netRule struct {
 
 // earlier returns the rule that should be reported. Either may be nil.
 func earlier(a, b *netRule) *netRule {
-	if a == nil || b != nil && compareRules(b.rule, a.rule) < 0 {
+	if a == nil || b != nil && compareRules(&b.rule, &a.rule) < 0 {
 		return b
 	}
 	return a
@@ -27,7 +28,10 @@ func earlier(a, b *netRule) *netRule {
 
 // A ruleIndex holds rules by their host and port. The zero value is empty.
 type ruleIndex struct {
-	rules  []*netRule
+	rules []*netRule
+
+	// The rest waits for the first lookup, which many runs never make.
+	built  sync.Once
 	byHost map[hostPattern]*hostRules
 	ports  map[string][]int // by the name in the pattern
 }
@@ -51,16 +55,30 @@ type pathRule struct {
 	pattern *readings
 }
 
-func (x *ruleIndex) add(r *netRule) {
-	if x.byHost == nil {
+func (x *ruleIndex) add(r *netRule) { *x = ruleIndex{rules: append(x.rules, r)} }
+
+func (x *ruleIndex) remove(rule Rule) {
+	*x = ruleIndex{rules: slices.DeleteFunc(x.rules, func(r *netRule) bool { return r.rule == rule })}
+}
+
+// ready must come before each use of the maps.
+func (x *ruleIndex) ready() *ruleIndex {
+	x.built.Do(func() {
 		x.byHost, x.ports = map[hostPattern]*hostRules{}, map[string][]int{}
-	}
+		for _, r := range x.rules {
+			x.file(r)
+		}
+	})
+	return x
+}
+
+func (x *ruleIndex) file(r *netRule) {
 	h := x.byHost[r.host]
 	if h == nil {
 		h = new(hostRules)
 		x.byHost[r.host], x.ports[r.host.name] = h, append(x.ports[r.host.name], r.host.port)
 	}
-	x.rules, h.first, h.vouched = append(x.rules, r), earlier(h.first, r), h.vouched || r.vouched
+	h.first, h.vouched = earlier(h.first, r), h.vouched || r.vouched
 	if len(r.methods)+len(r.paths) == 0 {
 		h.unlimited = earlier(h.unlimited, r)
 		return
@@ -91,16 +109,6 @@ func (x *requestRules) add(r *netRule) {
 	}
 }
 
-// without returns an index that lacks one rule.
-func (x *ruleIndex) without(rule Rule) (rest ruleIndex) {
-	for _, r := range x.rules {
-		if r.rule != rule {
-			rest.add(r)
-		}
-	}
-	return rest
-}
-
 // eachName visits the names that a pattern for a normalised host can have.
 func eachName(host string, visit func(name string)) {
 	visit(host)
@@ -115,9 +123,10 @@ func (x *ruleIndex) find(host string, port int, fits func(hostPattern, int) bool
 	if len(x.rules) == 0 {
 		return found
 	}
+	byHost := x.ready().byHost
 	eachName(host, func(name string) {
 		for _, pattern := range [...]hostPattern{{name, port}, {name, noPort}, {name, anyPort}} {
-			if h := x.byHost[pattern]; h != nil && fits(pattern, port) {
+			if h := byHost[pattern]; h != nil && fits(pattern, port) {
 				found.first, found.unlimited = earlier(found.first, h.first), earlier(found.unlimited, h.unlimited)
 				found.vouched, found.limited = found.vouched || h.vouched, append(found.limited, h.limited...)
 			}

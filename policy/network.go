@@ -122,7 +122,7 @@ func (n *Network) Ports(host string) []int {
 	}
 	var ports []int
 	eachName(host, func(name string) {
-		for _, port := range n.allow.ports[name] {
+		for _, port := range n.allow.ready().ports[name] {
 			if port > 0 {
 				ports = append(ports, port)
 			} else {

@@ -51,6 +51,7 @@ type parser struct {
 	entries []*entry
 	locks   []Rule
 	bases   []base
+	checker ignore.Set
 }
 
 func newParser(origin Rule) *parser {
@@ -117,10 +118,11 @@ func (p *parser) rule(n *yaml.Node, section, pattern string) Rule {
 	return rule
 }
 
-func (p *parser) add(e entry) {
+func (p *parser) add(e entry) *entry {
 	if p.count(&yaml.Node{Line: e.rule.Line}, &p.tally.rules, 1, maxRules, "rules"); p.err == nil {
 		p.entries = append(p.entries, &e)
 	}
+	return &e
 }
 
 func (p *parser) paths(n *yaml.Node) {
@@ -133,15 +135,16 @@ func (p *parser) paths(n *yaml.Node) {
 
 func (p *parser) pathRule(n *yaml.Node, kind PathKind, pattern string) {
 	r := PathRule{kind, p.rule(n, kind.Section(), pattern)}
-	if err := checkPathPattern(r); err != nil {
+	if err := p.checkPathPattern(r); err != nil {
 		p.fail(n, "bad pattern %.80q: %v", pattern, err)
 	}
 	p.countParts(n, pattern)
-	p.add(entry{rule: r.Rule, restricts: kind.restricts(), apply: func(m *merger) { m.paths = append(m.paths, r) }})
+	e := p.add(entry{rule: r.Rule, restricts: kind.restricts()})
+	e.apply = func(m *merger) { m.paths = append(m.paths, PathRule{kind, e.rule}) }
 }
 
 // checkPathPattern also refuses what gitignore would take literally when the writer meant something else.
-func checkPathPattern(r PathRule) error {
+func (p *parser) checkPathPattern(r PathRule) error {
 	pattern := r.Rule.Pattern
 	switch {
 	case len(pattern) > maxPathPattern:
@@ -163,19 +166,20 @@ func checkPathPattern(r PathRule) error {
 			return errors.New(`patterns have no {a,b} lists: give each its own list item`)
 		}
 	}
-	return cmp.Or(r.check(), ignore.Check(pattern))
+	return cmp.Or(r.check(), p.checker.Check(pattern))
 }
 
 func (p *parser) commands(n *yaml.Node) {
 	valid := fields{}
 	for _, verdict := range []Verdict{Ask, Deny} {
+		section := "commands." + verdict.String()
 		valid[verdict.String()] = p.each(func(n *yaml.Node) {
 			text := p.item(n, " - ")
 			r, err := parseCommandPattern(text)
 			p.check(n, err)
 			p.countParts(n, text)
-			r.verdict, r.rule = verdict, p.rule(n, "commands."+verdict.String(), text)
-			p.add(entry{rule: r.rule, restricts: true, apply: func(m *merger) { m.commands = append(m.commands, r) }})
+			r.verdict, r.rule = verdict, p.rule(n, section, text)
+			p.add(entry{rule: r.rule, restricts: true, apply: func(m *merger) { m.commands = append(m.commands, &r) }})
 		})
 	}
 	p.mapping(n, valid)

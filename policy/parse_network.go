@@ -79,13 +79,19 @@ func (p *parser) hostRule(n *yaml.Node, verdict Verdict) {
 	default:
 		r.host = p.host(value)
 	}
-	r.rule = p.rule(n, "network."+verdict.String(), strings.Join(slices.Concat([]string{r.host.String()}, r.methods, paths), " "))
+	r.rule = p.rule(n, "network.deny", strings.Join(slices.Concat([]string{r.host.String()}, r.methods, paths), " "))
+	if verdict == Allow {
+		r.rule.Section = "network.allow"
+	}
 	r.vouched = r.host.exact() && p.origin.Layer != Project
-	p.add(entry{rule: r.rule, restricts: verdict == Deny, apply: func(m *merger) { m.addNetRule(verdict, r) }})
+	p.add(entry{rule: r.rule, restricts: verdict == Deny, apply: func(m *merger) { m.addNetRule(verdict, &r) }})
 }
 
 func httpMethods() []string {
-	return strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT")
+	return []string{
+		"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
+		"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT",
+	}
 }
 
 // some reads a list that may not be empty, where an empty one could be taken for "all" as well as "none".

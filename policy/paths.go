@@ -2,10 +2,10 @@ package policy
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -25,14 +25,21 @@ const (
 )
 
 // Section returns the name that rules of this kind go by.
-func (k PathKind) Section() string { return "paths." + string(k) }
+func (k PathKind) Section() string {
+	for _, known := range [...]string{"paths.hide", "paths.read_only", "paths.hold", "paths.private", "paths.expose"} {
+		if known[len("paths."):] == string(k) {
+			return known // shared by all rules
+		}
+	}
+	return "paths." + string(k)
+}
 
 func (k PathKind) restricts() bool { return k == Hide || k == ReadOnly || k == Hold }
 
 // A PathRule applies a kind to the gitignore pattern in its Rule.
 type PathRule struct {
-	Kind PathKind `json:"kind"`
-	Rule Rule     `json:"rule"`
+	Kind PathKind
+	Rule Rule
 }
 
 // Paths decides about files in the project. It is immutable, safe for concurrent use, and survives a JSON round trip.
@@ -41,6 +48,7 @@ type Paths struct{ index *pathIndex }
 
 type pathIndex struct {
 	rules    []PathRule // written rules before defaults; the first that matches is the one reported
+	hides    bool       // by a written rule
 	all      ignore.Set
 	guarding func() *ignore.Set // hide, read_only and hold; few processes need it
 }
@@ -54,18 +62,21 @@ type PathDecision struct {
 }
 
 // NewPaths returns Paths with just these rules, and no defaults.
-func NewPaths(rules ...PathRule) (Paths, error) {
-	index := &pathIndex{rules: append([]PathRule{}, rules...)}
+func NewPaths(rules ...PathRule) (Paths, error) { return newPaths(rules) }
+
+func newPaths(lists ...[]PathRule) (Paths, error) {
+	index := &pathIndex{rules: slices.Concat(lists...)}
 	for i := range index.rules {
 		r := &index.rules[i]
 		r.Rule.Section = r.Kind.Section()
 	}
-	slices.SortFunc(index.rules, func(a, b PathRule) int { return compareRules(a.Rule, b.Rule) })
+	sort.Sort(inOrder(index.rules))
 	index.rules = slices.Compact(index.rules)
 	for id, r := range index.rules {
 		if err := cmp.Or(r.check(), index.all.Add(r.Rule.Pattern, id)); err != nil {
 			return Paths{}, fmt.Errorf("%s: %w", r.Rule, err)
 		}
+		index.hides = index.hides || r.Kind == Hide && !r.Rule.Default()
 	}
 	index.guarding = sync.OnceValue(func() *ignore.Set {
 		set := new(ignore.Set)
@@ -91,8 +102,15 @@ func (r PathRule) check() error {
 
 var errNegation = errors.New(`a "!" pattern cannot undo a rule: narrow that rule, or use paths.expose to lift a built-in default`)
 
+// inOrder compares rules where they lie. [slices.SortFunc] would copy both each time.
+type inOrder []PathRule
+
+func (s inOrder) Len() int           { return len(s) }
+func (s inOrder) Less(i, j int) bool { return compareRules(&s[i].Rule, &s[j].Rule) < 0 }
+func (s inOrder) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
+
 // compareRules puts first the rules that are hardest to change, as those are the ones to tell the user of.
-func compareRules(a, b Rule) int {
+func compareRules(a, b *Rule) int {
 	if a.Layer != b.Layer {
 		order := []Layer{Organisation, User, Project, BuiltIn}
 		return cmp.Or(cmp.Compare(slices.Index(order, a.Layer), slices.Index(order, b.Layer)), cmp.Compare(a.Layer, b.Layer))
@@ -103,10 +121,15 @@ func compareRules(a, b Rule) int {
 		}
 		return -1
 	}
-	if a.File == b.File && a.Line != b.Line {
+	switch {
+	case a.File != b.File:
+		return strings.Compare(a.File, b.File)
+	case a.Line != b.Line:
 		return a.Line - b.Line
+	case a.Section != b.Section:
+		return strings.Compare(a.Section, b.Section)
 	}
-	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Section, b.Section), cmp.Compare(a.Pattern, b.Pattern))
+	return strings.Compare(a.Pattern, b.Pattern)
 }
 
 // LiteralPattern returns the pattern that matches just the path rel.
@@ -121,11 +144,14 @@ func (p Paths) indexed() *pathIndex {
 
 // With returns Paths that have these rules as well.
 func (p Paths) With(rules ...PathRule) (Paths, error) {
-	return NewPaths(slices.Concat(p.indexed().rules, rules)...)
+	return newPaths(p.indexed().rules, rules)
 }
 
 // Rules lists the rules, the defaults last.
 func (p Paths) Rules() []PathRule { return slices.Clone(p.indexed().rules) }
+
+// HidesByWrittenRule reports whether there is a hide rule beyond the defaults.
+func (p Paths) HidesByWrittenRule() bool { return p.indexed().hides }
 
 // Decide finds the rules that cover rel, a clean path from the project's root with slashes.
 // It is blind to case and Unicode form, and allocates nothing for ASCII paths of ordinary length.
@@ -191,20 +217,4 @@ func (p Paths) Exposed(rel string) bool {
 	x, exposed := p.indexed(), false
 	x.all.Each(rel, true, func(m ignore.Match) { exposed = exposed || x.rules[m.ID].Kind == Expose })
 	return exposed
-}
-
-// MarshalJSON implements [json.Marshaler].
-func (p Paths) MarshalJSON() ([]byte, error) { return json.Marshal(p.indexed().rules) }
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (p *Paths) UnmarshalJSON(data []byte) error {
-	var rules []PathRule
-	if err := json.Unmarshal(data, &rules); err != nil || rules == nil {
-		return err
-	}
-	paths, err := NewPaths(rules...)
-	if err == nil {
-		*p = paths
-	}
-	return err
 }

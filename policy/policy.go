@@ -1,11 +1,12 @@
 package policy
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"maps"
+	"iter"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -51,21 +52,47 @@ func Default() *Policy {
 
 // Rules lists the rules in force, by section. The user's mirrors and pier's defaults are among them.
 func (p *Policy) Rules() []Rule {
-	paths, bySection := p.Paths.indexed().rules, map[string][]*Rule{}
-	add := func(r *Rule) { bySection[r.Section] = append(bySection[r.Section], r) }
-	for i := range p.rules {
-		add(&p.rules[i])
-	}
-	for i := range paths {
-		add(&paths[i].Rule)
-	}
-	rules := make([]Rule, 0, len(p.rules)+len(paths))
-	for _, section := range slices.Sorted(maps.Keys(bySection)) {
-		for _, r := range bySection[section] {
-			rules = append(rules, *r)
-		}
+	rules := make([]Rule, 0, len(p.rules)+len(p.Paths.indexed().rules))
+	for _, section := range p.sections() {
+		rules = slices.AppendSeq(rules, p.Section(section))
 	}
 	return rules
+}
+
+// Section yields those of [Policy.Rules] that are in a section, such as "network.allow".
+func (p *Policy) Section(name string) iter.Seq[Rule] {
+	return func(yield func(Rule) bool) {
+		for r := range p.all {
+			if r.Section == name && !yield(*r) {
+				return
+			}
+		}
+	}
+}
+
+func (p *Policy) all(yield func(*Rule) bool) {
+	for i := range p.rules {
+		if !yield(&p.rules[i]) {
+			return
+		}
+	}
+	paths := p.Paths.indexed().rules
+	for i := range paths {
+		if !yield(&paths[i].Rule) {
+			return
+		}
+	}
+}
+
+// sections names those that have rules, in order.
+func (p *Policy) sections() (names []string) {
+	for r := range p.all {
+		if len(names) == 0 || names[len(names)-1] != r.Section {
+			names = append(names, r.Section)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // RunOnlyRules lists the rules of this run alone, but for paths.
@@ -93,22 +120,36 @@ func (p *Policy) lock(section string) *Rule {
 // Digest identifies the rules in force, whatever their order, comments and files.
 // With sections, such as "paths" or "limits.memory", it covers only those.
 func (p *Policy) Digest(sections ...string) string {
-	var lines []string
-	steps := 0
-	for _, r := range p.Rules() {
-		if len(sections) > 0 && !slices.Contains(sections, r.Section) && !slices.Contains(sections, r.topSection()) {
+	type line struct{ pattern, layer string }
+	var lines []line
+	sum, separator := sha256.New(), ""
+	text := bufio.NewWriter(sum)
+	for _, section := range p.sections() {
+		if len(sections) > 0 && !slices.Contains(sections, section) && !slices.Contains(sections, Rule{Section: section}.topSection()) {
 			continue
 		}
-		line := r.Section + "\x00" + r.Pattern + "\x00" + string(r.Layer)
-		if r.Section == "sandbox.setup" {
-			steps++
-			line += fmt.Sprint(steps)
+		lines = lines[:0]
+		for r := range p.Section(section) {
+			if lines = append(lines, line{r.Pattern, string(r.Layer)}); section == "sandbox.setup" {
+				lines[len(lines)-1].layer += strconv.Itoa(len(lines)) // here the order counts
+			}
 		}
-		lines = append(lines, line)
+		slices.SortFunc(lines, func(a, b line) int {
+			if a.pattern != b.pattern {
+				return strings.Compare(a.pattern, b.pattern)
+			}
+			return strings.Compare(a.layer, b.layer)
+		})
+		for _, l := range slices.Compact(lines) {
+			for _, part := range [...]string{section, l.pattern, l.layer} {
+				_, _ = text.WriteString(separator) // a hash takes all
+				_, _ = text.WriteString(part)
+				separator = "\x00"
+			}
+		}
 	}
-	slices.Sort(lines)
-	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(lines), "\x00")))
-	return "sha256:" + hex.EncodeToString(sum[:])
+	_ = text.Flush()
+	return "sha256:" + hex.EncodeToString(sum.Sum(nil))
 }
 
 func (r Rule) topSection() string {

@@ -149,6 +149,25 @@ func partsText(parts []syntax.WordPart, escapable string) string {
 
 // simpleCommand returns the words of text, if that is one command made of plain words.
 func simpleCommand(text string) ([]string, bool) {
+	if words, ok := bareWords(text); ok {
+		return words, true
+	}
+	return parsedWords(text)
+}
+
+// bareWords spares the parser, which takes kilobytes for each text, those that have no syntax in them.
+func bareWords(text string) ([]string, bool) {
+	// The parser takes these for syntax too.
+	const declarations = " declare export let local nameref readonly typeset "
+	words := strings.Fields(text)
+	bare := func(c rune) bool {
+		return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.ContainsRune(" -_./:=*", c)
+	}
+	return words, len(words) > 0 && strings.TrimLeftFunc(text, bare) == "" &&
+		!strings.Contains(words[0], "=") && !syntax.IsKeyword(words[0]) && !listed(declarations, words[0])
+}
+
+func parsedWords(text string) ([]string, bool) {
 	file := parseShell(text)
 	if file == nil || len(file.Stmts) != 1 {
 		return nil, false

@@ -47,8 +47,11 @@ func (r *reader) countText(n *yaml.Node, size int) {
 // countParts counts what each takes memory of its own once a pattern is indexed.
 func (r *reader) countParts(n *yaml.Node, pattern string) {
 	parts := 1
-	for _, mark := range []string{"/", " ", "*", "?", "[", "%", `\`} {
-		parts += strings.Count(pattern, mark)
+	for i := range len(pattern) {
+		switch pattern[i] {
+		case '/', ' ', '*', '?', '[', '%', '\\':
+			parts++
+		}
 	}
 	r.count(n, &r.tally.parts, parts, maxParts, "names, words and wildcards in patterns")
 }
@@ -59,7 +62,7 @@ func (m *merger) indexPaths() {
 		return
 	}
 	var err error
-	if m.Paths, err = NewPaths(append(m.paths, defaultPathRules()...)...); err == nil && m.Paths.index.all.Crowd() > maxCrowd {
+	if m.Paths, err = newPaths(m.paths, defaultPathRules()); err == nil && m.Paths.index.all.Crowd() > maxCrowd {
 		err = &Error{File: strings.Join(m.Files, ", "), Message: fmt.Sprintf(
 			"more than %d KiB of path patterns have no text of their own to be found by, which would slow every file lookup", maxCrowd>>10)}
 	}

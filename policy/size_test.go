@@ -1,8 +1,11 @@
 package policy
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -51,6 +54,40 @@ func TestTenThousandRulesOfEachKind(t *testing.T) {
 	if crowd := p.Paths.index.all.Crowd(); q.effort < 0 || left < 0 || crowd > 4000 {
 		t.Errorf("%d is left after a request and %d after a command; the crowd of paths is %d", q.effort, left, crowd)
 	}
+}
+
+func TestTheCostOfLoadingARule(t *testing.T) {
+	const rules, mostAllocated, mostSent = 50_000, 2400, 40
+	m := manyRules(t)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	p := m.load()
+	p.Digest()
+	sent, err := json.Marshal(p.Paths)
+	runtime.ReadMemStats(&after)
+	allocated, each := (after.TotalAlloc-before.TotalAlloc)/rules, len(sent)/len(p.Paths.Rules())
+	if t.Log(allocated, each); err != nil || allocated > mostAllocated || each > mostSent {
+		t.Errorf("a rule allocates %d bytes, and a path rule is sent in %d (%v)", allocated, each, err)
+	}
+	var back Paths
+	m.must(json.Unmarshal(sent, &back))
+	equal(t, "the same rules arrive", slices.Equal(back.Rules(), p.Paths.Rules()), true)
+}
+
+// Audit logs have digests, and set-up layers are cached by them.
+func TestTheDigestIsOfTheSortedRules(t *testing.T) {
+	p := newMachine(t).write("org", "paths: {hide: [b, a]}").
+		write("user", "paths: {hide: [a, a, ab, 'a b']}\nnetwork: {deny: [b.test, a.test]}\nsandbox: {setup: [z, y, z]}\nenv: {A: b}").load()
+	var lines []string
+	steps := 0
+	for _, r := range p.Rules() {
+		if lines = append(lines, r.Section+"\x00"+r.Pattern+"\x00"+string(r.Layer)); r.Section == "sandbox.setup" {
+			steps++
+			lines[len(lines)-1] += fmt.Sprint(steps)
+		}
+	}
+	slices.Sort(lines)
+	equal(t, "the digest", p.Digest(), fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.Join(slices.Compact(lines), "\x00")))))
 }
 
 func BenchmarkTenThousandRules(b *testing.B) {
@@ -152,7 +189,7 @@ func TestASettledFileIsNotReadButStillWatched(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	read, reads := watched.read, 0
-	watched.read = func() ([]byte, error) { reads++; return read() }
+	watched.read = func(buffer []byte) ([]byte, error) { reads++; return read(buffer) }
 	equal(t, "stale, and reads", []any{p.Stale(), reads}, []any{false, 0})
 
 	m.write("user", "env: {A: b}").must(os.Chtimes(file, before.ModTime(), before.ModTime()))

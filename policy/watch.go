@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +17,7 @@ func (p *Policy) Stale() bool { return slices.ContainsFunc(p.watched, (*watchedF
 // A watchedFile is one that a policy was read from, or would have been.
 type watchedFile struct {
 	path string
-	read func() ([]byte, error)
+	read func(buffer []byte) ([]byte, error)
 	data []byte
 	err  error
 
@@ -25,6 +26,7 @@ type watchedFile struct {
 	since time.Time // when the stamp was first seen
 	// settled is set once the bytes have been compared at a time when no write could leave the stamp as it is.
 	settled bool
+	buffer  []byte // until then, each call reads the file into this
 }
 
 // A stamp is what the file system tells of a file without reading it. No user can set the time of the last change.
@@ -41,10 +43,14 @@ func (s stamp) tick() time.Duration {
 	return 100 * time.Millisecond
 }
 
-// watch reads a file, and has [Policy.Stale] compare it from now on.
-func (m *merger) watch(path string, read func() ([]byte, error)) ([]byte, error) {
-	f := &watchedFile{path: path, read: read}
-	f.data, f.err = read()
+// watch reads a layer's file, and has [Policy.Stale] compare it from now on. A project's is named from its root.
+func (m *merger) watch(layer Layer, name string, limit int64) ([]byte, error) {
+	open := m.opener(layer)
+	f := &watchedFile{path: name, read: func(buffer []byte) ([]byte, error) { return open.read(name, limit, buffer) }}
+	if layer == Project {
+		f.path = filepath.Join(m.sources.Root, name)
+	}
+	f.data, f.err = f.read(nil)
 	m.watched = append(m.watched, f)
 	return f.data, f.err
 }
@@ -63,8 +69,10 @@ func (f *watchedFile) changed() bool {
 	}
 	// The wait is measured on this process's steady clock: the file system's may be another machine's, or be set back.
 	rested := err == nil && time.Since(f.since) > now.tick()
-	data, err := f.read()
+	data, err := f.read(f.buffer)
 	same := bytes.Equal(data, f.data) && (err == nil) == (f.err == nil) && errors.Is(err, fs.ErrNotExist) == missing
-	f.settled = same && rested && err == nil
+	if f.buffer, f.settled = data, same && rested && err == nil; f.settled {
+		f.buffer = nil
+	}
 	return !same
 }

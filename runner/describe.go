@@ -27,11 +27,13 @@ func (r *Runner) Describe() string {
 			fmt.Fprintf(&out, "%s: %s\n", label, plain.Line(strings.Join(items, ", ")))
 		}
 	}
-	written := map[string][]string{}
-	for _, rule := range p.Rules() {
-		if !rule.Default() {
-			written[rule.Section] = append(written[rule.Section], phrase.Clip(rule.Pattern, maxName))
+	written := func(section string) (patterns []string) {
+		for rule := range p.Section(section) {
+			if !rule.Default() {
+				patterns = append(patterns, phrase.Clip(rule.Pattern, maxName))
+			}
 		}
+		return patterns
 	}
 	var secrets, mounted []string
 	for _, secret := range p.Secrets {
@@ -47,10 +49,10 @@ func (r *Runner) Describe() string {
 	if r.config.ReadOnly {
 		out.WriteString("The project is read-only in this run.\n")
 	} else {
-		line("Read-only", written[policy.ReadOnly.Section()])
+		line("Read-only", written(policy.ReadOnly.Section()))
 	}
-	line("Also hidden", written[policy.Hide.Section()])
-	line("Also held", written[policy.Hold.Section()])
+	line("Also hidden", written(policy.Hide.Section()))
+	line("Also held", written(policy.Hold.Section()))
 	line("Mounted", mounted)
 	var services []string
 	for _, name := range slices.Sorted(maps.Keys(p.Sandbox.Services)) {
@@ -58,15 +60,15 @@ func (r *Runner) Describe() string {
 		services = append(services, strings.TrimSuffix(fmt.Sprintf("%s (%s) ports %v", name, phrase.Clip(service.Image, maxName), service.Ports), " ports []"))
 	}
 	line("Services on localhost", services)
-	line("Allowed hosts", written["network.allow"])
+	line("Allowed hosts", written("network.allow"))
 	if p.Network.Otherwise() == policy.Ask {
 		out.WriteString("Connecting to a host that is not allowed asks the user, if one is there.\n")
 	} else {
 		out.WriteString("A host that is not allowed is refused.\n")
 	}
 	line("Placeholders that become the real secret in request headers to its hosts", secrets)
-	line("Commands that ask first", written["commands.ask"])
-	line("Refused commands", written["commands.deny"])
+	line("Commands that ask first", written("commands.ask"))
+	line("Refused commands", written("commands.deny"))
 	out.WriteString("A refusal names its rule in the tool's result. Do not retry or work around it: tell the user what you need and how they can allow it.")
 	return out.String()
 }

@@ -98,10 +98,8 @@ func (m *model) sandboxFacts() []string {
 func (m *model) network() string {
 	if p := m.runner.Policy(); p != m.summed {
 		allowed := 0
-		for _, rule := range p.Rules() {
-			if rule.Section == "network.allow" {
-				allowed++
-			}
+		for range p.Section("network.allow") {
+			allowed++
 		}
 		switch asks := p.Network.Otherwise() == policy.Ask; {
 		case allowed == 0 && asks:

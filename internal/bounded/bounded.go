@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 )
 
@@ -54,12 +55,15 @@ func Size(f fs.File, limit int64) (int64, error) {
 }
 
 // Read reads an open regular file of at most limit bytes. It refuses a larger one without reading it.
-func Read(f fs.File, limit int64) ([]byte, error) {
+func Read(f fs.File, limit int64) ([]byte, error) { return ReadInto(nil, f, limit) }
+
+// ReadInto is [Read], but uses the buffer's memory if that is enough.
+func ReadInto(buffer []byte, f fs.File, limit int64) ([]byte, error) {
 	size, err := Size(f, limit)
 	if err != nil {
 		return nil, err
 	}
-	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	data := bytes.NewBuffer(slices.Grow(buffer[:0], int(size)+bytes.MinRead))
 	// The file may have grown, and those under /proc give no size.
 	if size, err = data.ReadFrom(io.LimitReader(f, limit+1)); size > limit {
 		return nil, TooLargeError(limit)

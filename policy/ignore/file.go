@@ -10,14 +10,14 @@ type File struct {
 
 // ParseFile reads a .gitignore. Like git, it passes over lines that can never match.
 func ParseFile(data []byte) *File {
-	f := new(File)
+	f, reader := new(File), new(parser)
 	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 		line, negated := strings.CutPrefix(line, "!")
-		if p, err := parse(line, false); err == nil {
+		if p, err := reader.parse(line, false); err == nil {
 			f.trie.add(p, len(f.negated))
 			f.negated = append(f.negated, negated)
 		}

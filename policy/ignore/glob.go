@@ -96,8 +96,9 @@ func (g *glob) first(name []byte) (rune, int) {
 
 // scanner reads a pattern, one glob at a time.
 type scanner struct {
-	rest  string
-	blind bool
+	rest   string
+	blind  bool
+	tokens []token // of all its globs so far
 }
 
 func (s *scanner) skip(prefix string) (found bool) {
@@ -105,18 +106,39 @@ func (s *scanner) skip(prefix string) (found bool) {
 	return found
 }
 
-// character takes the next character, which a backslash may escape.
-func (s *scanner) character() (rune, string, error) {
+var errUnfinished = errors.New(`it ends inside a [class] or after a \`)
+
+// character takes the next character of a class, which a backslash may escape.
+func (s *scanner) character() (rune, error) {
 	if s.skip(`\`); s.rest == "" {
-		return 0, "", errors.New(`it ends inside a [class] or after a \`)
+		return 0, errUnfinished
 	}
 	r, width := rune(s.rest[0]), 1
 	if s.blind {
 		r, width = utf8.DecodeRuneInString(s.rest)
 	}
-	text := s.rest[:width]
 	s.rest = s.rest[width:]
-	return r, text, nil
+	return r, nil
+}
+
+// text takes all up to the next wildcard or slash, and returns it without its escapes.
+func (s *scanner) text() (string, error) {
+	var unescaped []byte
+	from, i := 0, 0
+	for ; i < len(s.rest); i++ {
+		if c := s.rest[i]; c == '/' || c == '*' || c == '?' || c == '[' || strings.HasPrefix(s.rest[i:], `\/`) {
+			break
+		} else if c == '\\' {
+			if unescaped, from, i = append(unescaped, s.rest[from:i]...), i+1, i+1; i == len(s.rest) {
+				return "", errUnfinished
+			}
+		}
+	}
+	text := s.rest[from:i]
+	if s.rest = s.rest[i:]; from > 0 {
+		text = string(unescaped) + text
+	}
+	return s.folded(text), nil
 }
 
 func (s *scanner) folded(text string) string {
@@ -130,51 +152,30 @@ func (s *scanner) folded(text string) string {
 
 // glob reads up to the next slash, and reports whether there was one.
 func (s *scanner) glob() (g glob, more bool, err error) {
-	g.blind = s.blind
-	// Most names are plain text.
-	if i := strings.IndexAny(s.rest, `/\*?[`); i > 0 && s.rest[i] == '/' || i < 0 && s.rest != "" {
-		g.source, s.rest, more = strings.Cut(s.rest, "/")
-		if g.tokens = []token{{text: s.folded(g.source)}}; g.tokens[0].text == "" {
-			g.tokens = nil
-		}
-		return g, more, nil
-	}
-	start := s.rest
-	text := make([]byte, 0, 64)
-	endText := func() {
-		if folded := s.folded(string(text)); folded != "" {
-			g.tokens = append(g.tokens, token{text: folded})
-		}
-		text = text[:0]
-	}
+	start, first := s.rest, len(s.tokens)
 	for {
-		g.source = start[:len(start)-len(s.rest)]
-		var wild token
+		g = glob{source: start[:len(start)-len(s.rest)], tokens: s.tokens[first:], blind: s.blind}
+		var next token
 		switch {
 		case s.rest == "":
-			endText()
 			return g, false, nil
 		case s.skip("/") || s.skip(`\/`):
-			endText()
 			return g, true, nil
 		case s.skip("*"):
-			wild.star = true
+			next.star = true
 		case s.skip("?"):
-			wild.class = &class{negated: true}
+			next.class = &class{negated: true}
 		case s.skip("["):
-			if wild.class, err = s.class(); err != nil {
-				return g, false, err
-			}
+			next.class, err = s.class()
 		default:
-			_, character, err := s.character()
-			if err != nil {
-				return g, false, err
-			}
-			text = append(text, character...)
-			continue
+			next.text, err = s.text()
 		}
-		endText()
-		g.tokens = append(g.tokens, wild)
+		if err != nil {
+			return g, false, err
+		}
+		if next != (token{}) {
+			s.tokens = append(s.tokens, next)
+		}
 	}
 }
 
@@ -191,10 +192,10 @@ func (s *scanner) class() (*class, error) {
 			}
 			continue
 		}
-		low, _, err := s.character()
+		low, err := s.character()
 		high := low
 		if err == nil && !strings.HasPrefix(s.rest, "-]") && s.skip("-") {
-			high, _, err = s.character()
+			high, err = s.character()
 		}
 		if err != nil {
 			return nil, err

@@ -17,15 +17,22 @@ type pattern struct {
 	dirOnly bool
 }
 
+// A parser reads one pattern after another into the same memory.
+type parser struct {
+	globs  []glob
+	tokens []token
+}
+
 // parse reads a pattern that has no leading "!". Patterns that can never match are errors.
-func parse(text string, blind bool) (pattern, error) {
-	p := pattern{globs: make([]glob, 0, 2+strings.Count(text, "/"))}
+// The result lasts until the next call.
+func (r *parser) parse(text string, blind bool) (pattern, error) {
+	p := pattern{globs: r.globs[:0]}
 	text, p.dirOnly = strings.CutSuffix(trimSpaces(text), "/")
 	anyDepth := glob{source: "**"}
 	if !strings.Contains(text, "/") {
 		p.globs = append(p.globs, anyDepth)
 	}
-	s := scanner{rest: strings.TrimPrefix(text, "/"), blind: blind}
+	s := scanner{rest: strings.TrimPrefix(text, "/"), blind: blind, tokens: r.tokens[:0]}
 	for {
 		g, more, err := s.glob()
 		switch {
@@ -44,8 +51,10 @@ func parse(text string, blind bool) (pattern, error) {
 		}
 		if g.anyDepth() {
 			// "a/**" is all that is inside a, but not a itself.
-			p.globs = append(p.globs, glob{source: "*", tokens: []token{{star: true}}, blind: blind})
+			s.tokens = append(s.tokens, token{star: true})
+			p.globs = append(p.globs, glob{source: "*", tokens: s.tokens[len(s.tokens)-1:], blind: blind})
 		}
+		r.globs, r.tokens = p.globs, s.tokens
 		return p, nil
 	}
 }

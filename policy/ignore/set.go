@@ -2,7 +2,10 @@ package ignore
 
 // A Set holds patterns that match without regard to case or Unicode form. The zero value is empty.
 // Lookups may run concurrently, and allocate nothing for ASCII paths of ordinary length.
-type Set struct{ trie trie }
+type Set struct {
+	trie   trie
+	parser parser
+}
 
 // A Match is a pattern that covers a path.
 type Match struct {
@@ -13,7 +16,7 @@ type Match struct {
 
 // Add adds a pattern under an id of the caller's choice. A leading "!" or "#" has no special meaning.
 func (s *Set) Add(text string, id int) error {
-	p, err := parse(text, true)
+	p, err := s.parser.parse(text, true)
 	if err == nil {
 		s.trie.add(p, id)
 	}
@@ -21,8 +24,8 @@ func (s *Set) Add(text string, id int) error {
 }
 
 // Check returns the error that [Set.Add] would.
-func Check(text string) error {
-	_, err := parse(text, true)
+func (s *Set) Check(text string) error {
+	_, err := s.parser.parse(text, true)
 	return err
 }
 

@@ -69,10 +69,12 @@ func (n *node) literalChild(name string) *node {
 	if n.literals == nil {
 		n.literals = map[string]*node{}
 	}
-	if n.literals[name] == nil {
-		n.literals[name] = new(node)
+	child := n.literals[name]
+	if child == nil {
+		child = new(node)
+		n.literals[name] = child
 	}
-	return n.literals[name]
+	return child
 }
 
 func (t *trie) wildChild(n *node, g glob) *node {
@@ -90,6 +92,7 @@ func (t *trie) wildChild(n *node, g glob) *node {
 	for _, token := range g.tokens {
 		literals = append(literals, token.text)
 	}
+	g.tokens = slices.Clone(g.tokens)
 	e := &edge{glob: g}
 	n.wild.Add(e, literals...)
 	t.edges[key] = &e.to

@@ -1,11 +1,8 @@
 package workspace
 
 import (
-	"slices"
-
 	"golang.org/x/sys/unix"
 
-	"pier/policy"
 	"pier/sandbox/workspace/gitmeta"
 )
 
@@ -35,7 +32,7 @@ func sealedSize(tracked uint32, onHost int64) int64 {
 // indexEntry shows the index with the time and size of each sealed file in it.
 func (v *View) indexEntry(path string, entry Entry) Entry {
 	project := v.views()[0]
-	if !slices.ContainsFunc(project.rules.Rules(), func(r policy.PathRule) bool { return r.Kind == policy.Hide && !r.Rule.Default() }) {
+	if !project.rules.HidesByWrittenRule() {
 		return entry
 	}
 	data, known := v.recall(path, &entry.Stat_t)
