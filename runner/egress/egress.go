@@ -3,8 +3,8 @@
 // The container has no network. The guest passes each connection over its stream, and the [Proxy] decides on the
 // normalised name before any lookup, asks the user where policy says to, and dials the address that it checked.
 // TLS passes through unopened once the name in it has been checked, except to hosts with method, path or secret
-// rules, and from clients that encrypt the name. For those the proxy is the other end of the sandbox's TLS, decides on
-// each request, swaps placeholders for secrets and masks the secrets in the reply.
+// rules. For those the proxy is the other end of the sandbox's TLS, decides on each request, swaps placeholders for
+// secrets and masks the secrets in the reply.
 //
 // Nothing that the guest says is trusted further than a program in the sandbox would be.
 package egress
