@@ -123,6 +123,11 @@ func (r *Request) parseTools(body gjson.Result, name, schema string) error {
 		if !legalName(tool.Get(name).Str, 64) || tool.Get(schema+".type").Str != "object" {
 			return fmt.Errorf("bad tool %s", tool.Raw)
 		}
+		for _, keyword := range []string{"anyOf", "oneOf", "allOf", "enum", "not"} {
+			if tool.Get(schema + "." + keyword).Exists() {
+				return fmt.Errorf("the schema of %s has %s at the top", tool.Get(name).Str, keyword)
+			}
+		}
 		return nil
 	})
 }

@@ -99,13 +99,5 @@ func (c *Call) SamplingHasTools() bool {
 func WriteTool(w *jsonw.Writer, tool llm.Tool, schemaMember string) {
 	w.String("name", tool.Name)
 	w.String("description", tool.Description)
-	w.Raw(schemaMember, Schema(tool))
-}
-
-// Schema is the tool's parameters, or a schema for no parameters.
-func Schema(tool llm.Tool) []byte {
-	if len(tool.Parameters) == 0 {
-		return []byte(`{"type":"object","properties":{}}`)
-	}
-	return tool.Parameters
+	w.Raw(schemaMember, llm.ObjectSchema(tool.Parameters))
 }

@@ -27,9 +27,10 @@ const (
 		`|(exceed|longer than|greater than|larger than|overflow|too (large|long) for).{0,60}(context|input length|token limit|max_model_len|model length)` +
 		`|(prompt|input|request|message|conversation)s? (is |are |was )?too (long|large)|request_too_large|prompt exceeds|maximum prompt length` +
 		`|token count.{0,40}exceeds|reduce the length of|configured context size|range of input length|too many (input )?tokens` +
-		`|token limit exceeded|body exceeds \d+ bytes|context length of only`
+		`|token limit exceeded|body exceeds \d+ bytes|context length of only|but model only supports up to` +
+		`|too many images and documents|too much media` // a compaction drops these too
 	saysBusy   = `rate[ _-]?limit|too many requests|throttl|overloaded|please wait|resource[ _]?exhausted|per min|slow_down|busy|high demand|at capacity`
-	saysUsedUp = `usage[ _]?limit[ _]?(reached|exceeded|error)|"code": ?"?1308\b` // the number is Z.ai's
+	saysUsedUp = `usage[ _]?limit[ _]?(reached|exceeded|error)|"code": ?"?1308\b|"quotaid": ?"[\w-]*perday` // Z.ai's number, and Google's quota
 	// A 429 that a short wait does not cure.
 	saysUnpaid    = `insufficient[ _](quota|balance|credit)|credit balance|billing_hard_limit|out of budget|` + saysUsedUp
 	saysTransient = `server[ _]?error|api_error|internal|unavailable|time[d ]*out|again|retry|later|upstream|provider returned|modelstreamerror` +
@@ -53,7 +54,8 @@ func Failure(status int, body string) *llm.Error {
 	case status < http.StatusBadRequest:
 		e.Retryable = busy || says(saysTransient)
 	default:
-		e.Retryable = busy || status == http.StatusRequestTimeout || status == http.StatusConflict ||
+		// Bedrock answers 424 when the model behind it fails.
+		e.Retryable = busy || status == http.StatusRequestTimeout || status == http.StatusConflict || status == http.StatusFailedDependency ||
 			status >= http.StatusInternalServerError && status != http.StatusNotImplemented
 	}
 	// Google names the wait in the body.

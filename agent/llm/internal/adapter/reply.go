@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -163,12 +164,21 @@ func (r *Reply) Stop(word string) error {
 		}
 		r.StopReason = llm.StopLength
 	case "error", "network_error", "insufficient_system_resource",
-		"malformed_function_call", "malformed_response", "malformed_tool_use", "malformed_model_output":
+		"malformed_function_call", "malformed_response", "malformed_tool_use", "malformed_model_output", "unexpected_tool_call":
 		return &llm.Error{Message: fmt.Sprintf("the provider broke off the reply (%s)", word), Retryable: true}
 	default:
 		return &llm.Error{Message: fmt.Sprintf("the provider stopped the reply (%s)", word)}
 	}
 	return nil
+}
+
+// StopFor is Stop with the provider's explanation, which may be empty.
+func (r *Reply) StopFor(word, why string) error {
+	err := r.Stop(word)
+	if failure, ok := errors.AsType[*llm.Error](err); ok && why != "" {
+		failure.Message += ": " + clip(why)
+	}
+	return err
 }
 
 func (r *Reply) finish() error {

@@ -40,7 +40,7 @@ func ReadEvents(stream io.Reader, handle func(event gjson.Result) error) error {
 			continue
 		}
 		if len(line) > 0 {
-			if !sawEvent && len(stray) < maxErrorBody && !isField(line) {
+			if len(stray) < maxErrorBody && !isField(line) {
 				stray = append(append(stray, line[:min(len(line), maxErrorBody)]...), '\n')
 			}
 			continue
@@ -66,7 +66,7 @@ func ReadEvents(stream io.Reader, handle func(event gjson.Result) error) error {
 		return tooMuch("an event", MaxEvent)
 	case lines.Err() != nil:
 		return lines.Err()
-	case !sawEvent && gjson.GetBytes(stray, "error").Exists():
+	case gjson.GetBytes(stray, "error").Exists(): // Google also ends a stream this way
 		return Failure(0, string(stray))
 	case !sawEvent && len(stray) > 0:
 		return &llm.Error{Message: "the server did not answer with an event stream (check baseUrl and api): " + clip(string(stray))}

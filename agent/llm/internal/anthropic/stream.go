@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -55,11 +54,7 @@ func (s blockStream) handle(event gjson.Result) error {
 	case kind == "message_delta":
 		s.usage(event.Get("usage"))
 		if word := event.Get("delta.stop_reason").Str; word != "" {
-			err := s.Stop(word)
-			if why := event.Get("delta.stop_details.explanation").Str; err != nil && why != "" {
-				return &llm.Error{Message: fmt.Sprintf("%v: %.1000s", err, why)}
-			}
-			return err
+			return s.StopFor(word, event.Get("delta.stop_details.explanation").Str)
 		}
 	case kind == "message_stop":
 		return adapter.ErrDone

@@ -2,6 +2,7 @@
 package bedrock
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ type converse struct {
 	adapter.Config
 	identity
 	claude, caches bool
+	richResults    bool // a tool's result may have a status and images
+	resultsAlone   bool // a message with results may hold nothing else
 	thinking       adapter.ClaudeThinking
 	compat         struct{ SupportsReasoningReplay bool }
 }
@@ -29,7 +32,10 @@ func New(config adapter.Config, env auth.Resolver) (llm.Client, error) {
 	if strings.HasPrefix(d.region(""), "us-gov-") || strings.HasPrefix(config.Model.ID, "us-gov.") {
 		d.thinking.Bound, d.thinking.NoDisplay = false, true
 	}
-	d.caches = d.claude || env.Getenv("AWS_BEDROCK_FORCE_CACHE") == "1"
+	is := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(named.ID) }
+	d.caches = d.claude && !is(`claude-(3-(haiku|sonnet|opus|5-sonnet)|v2|instant)`) || env.Getenv("AWS_BEDROCK_FORCE_CACHE") == "1"
+	d.LongCache = d.LongCache && !is(`claude-(3|[a-z]+-4-(1-)?20)`) // from 4.5 on
+	d.richResults, d.resultsAlone = d.claude || is(`nova`), is(`llama|mistral`)
 	d.compat.SupportsReasoningReplay = true
 	return adapter.New(config, d), config.Compat(&d.compat)
 }
@@ -68,19 +74,24 @@ func (d *converse) Turn(w *jsonw.Writer, call *adapter.Call, turn *adapter.Turn)
 	w.Object("")
 	w.String("role", "user")
 	w.Array("content")
-	images := turn.TakeImages(true)
+	images := turn.TakeImages(d.richResults)
 	for _, result := range turn.Results {
 		w.Object("")
 		w.Object("toolResult")
 		w.String("toolUseId", result.CallID)
-		if result.IsError {
+		if result.IsError && d.richResults {
 			w.String("status", "error")
 		}
 		d.writeContent(w, append([]llm.Block{llm.Text(result.Text)}, result.Images...))
 		w.End()
 		w.End()
 	}
-	for _, b := range append(images, slices.Concat(turn.User...)...) {
+	rest := append(images, slices.Concat(turn.User...)...)
+	if d.resultsAlone && len(turn.Results) > 0 && len(rest) > 0 {
+		// Roles must also alternate.
+		w.B = append(w.B, `]},{"role":"assistant","content":[{"text":"I have the results."}]},{"role":"user","content":[`...)
+	}
+	for _, b := range rest {
 		d.writeBlock(w, b)
 	}
 	if turn.Last {
@@ -114,7 +125,8 @@ func (d *converse) writeBlock(w *jsonw.Writer, b llm.Block) {
 		w.Object("toolUse")
 		w.String("toolUseId", b.ID)
 		w.String("name", b.Name)
-		w.Raw("input", b.Arguments)
+		// Bedrock streams a call with an empty name among its arguments, but refuses to take it back.
+		w.Raw("input", adapter.RewriteObjects(b.Arguments, `"":`, func(object map[string]any) { delete(object, "") }))
 		w.End()
 	case b.Redacted:
 		w.Object("reasoningContent")
@@ -187,7 +199,7 @@ func writeTools(w *jsonw.Writer, call *adapter.Call) {
 		w.String("name", tool.Name)
 		w.Optional("description", tool.Description)
 		w.Object("inputSchema")
-		w.Raw("json", adapter.Schema(tool))
+		w.Raw("json", llm.ObjectSchema(tool.Parameters))
 		w.End()
 		w.End()
 		w.End()

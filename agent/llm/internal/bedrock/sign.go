@@ -35,7 +35,7 @@ func (d *converse) Post(ctx context.Context, call *adapter.Call, body []byte) (*
 	if !adapter.IsRegion(region) {
 		return nil, fmt.Errorf("%q is not an AWS region", region)
 	}
-	base := cmp.Or(strings.TrimRight(d.Model.BaseURL, "/"), "https://bedrock-runtime."+region+".amazonaws.com")
+	base := strings.TrimRight(cmp.Or(d.Model.BaseURL, d.env.Getenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"), "https://bedrock-runtime."+region+".amazonaws.com"), "/")
 	var headers []string
 	if call.Key != "" {
 		headers = []string{"Authorization", "Bearer " + call.Key}

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
 	"github.com/tidwall/gjson"
@@ -25,15 +25,18 @@ type blockStream struct {
 func (*converse) Decode(stream io.Reader, reply *adapter.Reply) error {
 	s := blockStream{reply, map[int64]int{}, map[int][]byte{}}
 	frames, decoder := bufio.NewReaderSize(stream, 32<<10), eventstream.NewDecoder()
+	var stopped error // the usage, which is billed, comes after it
 	for {
 		frame, err := decoder.Decode(io.LimitReader(frames, adapter.MaxEvent), nil)
 		if errors.Is(err, io.EOF) {
 			for i, data := range s.redacted {
 				s.Content[i].Signature = base64.StdEncoding.EncodeToString(data)
 			}
-			return nil
+			return stopped
 		}
-		if failure, ok := errors.AsType[*llm.Error](err); ok {
+		if err != nil && stopped != nil {
+			return stopped
+		} else if failure, ok := errors.AsType[*llm.Error](err); ok {
 			return failure
 		} else if err != nil {
 			return &llm.Error{Message: "the event stream is broken: " + err.Error(), Retryable: true, Err: err}
@@ -46,12 +49,19 @@ func (*converse) Decode(stream io.Reader, reply *adapter.Reply) error {
 		}
 		event := gjson.ParseBytes(frame.Payload)
 		if kind := cmp.Or(header(":exception-type"), header(":error-code")); kind != "" {
-			return adapter.Failure(0, fmt.Sprintf("%s: %s", kind, cmp.Or(event.Get("message").Str, header(":error-message"))))
+			return exception(kind, cmp.Or(event.Get("message").Str, event.Get("originalMessage").Str, header(":error-message")))
 		}
-		if err := s.handle(header(":event-type"), event); err != nil {
-			return err
-		}
+		stopped = cmp.Or(stopped, s.handle(header(":event-type"), event))
 	}
+}
+
+// exception sorts one inside a stream by the status that it has outside. Its words mislead: a refusal often ends in "try again".
+func exception(kind, message string) error {
+	status := map[string]int{
+		"validationException": http.StatusBadRequest, "modelStreamErrorException": http.StatusFailedDependency, "throttlingException": http.StatusTooManyRequests,
+		"internalServerException": http.StatusInternalServerError, "serviceUnavailableException": http.StatusServiceUnavailable,
+	}[kind]
+	return adapter.Failure(status, kind+": "+message)
 }
 
 func (s blockStream) handle(kind string, event gjson.Result) error {

@@ -6,11 +6,13 @@ package gemini
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"pier/agent/llm"
 	"pier/agent/llm/internal/adapter"
@@ -24,6 +26,7 @@ type generate struct {
 		ThinkingConfig     string
 		RequiresToolCallID bool
 	}
+	emptyReplies atomic.Int32 // in a row
 	// locate returns the URL of the model's collection, and pairs of headers that authorise the call.
 	locate func(context.Context, *adapter.Call) (string, []string, error)
 }
@@ -53,6 +56,7 @@ func (d *generate) Open(w *jsonw.Writer, call *adapter.Call) {
 		w.Array("functionDeclarations")
 		for _, tool := range call.Tools {
 			w.Object("")
+			tool.Parameters = adapter.RewriteObjects(tool.Parameters, `"const"`, constAsEnum)
 			adapter.WriteTool(w, tool, "parametersJsonSchema")
 			w.End()
 		}
@@ -64,6 +68,15 @@ func (d *generate) Open(w *jsonw.Writer, call *adapter.Call) {
 		d.writeContent(w, "systemInstruction", "user", []llm.Block{llm.Text(call.System)})
 	}
 	w.Array("contents")
+}
+
+// constAsEnum says the same in the keyword that Gemini heeds, which takes only strings and numbers.
+func constAsEnum(schema map[string]any) {
+	switch value := schema["const"]; value.(type) {
+	case string, json.Number:
+		schema["enum"] = []any{value}
+		delete(schema, "const")
+	}
 }
 
 func (d *generate) Turn(w *jsonw.Writer, _ *adapter.Call, turn *adapter.Turn) {
@@ -158,10 +171,15 @@ func (d *generate) Close(w *jsonw.Writer, call *adapter.Call) {
 	if d.Model.Reasoning {
 		w.Object("thinkingConfig")
 		w.Bool("includeThoughts", call.Thinks())
-		if call.Thinks() && d.compat.ThinkingConfig == "level" {
+		switch {
+		case !call.Thinks():
+			w.Int("thinkingBudget", 0)
+		case d.compat.ThinkingConfig == "level":
 			w.String("thinkingLevel", strings.ToUpper(call.Effort()))
-		} else {
-			w.Int("thinkingBudget", int64(call.ThinkingBudget()))
+		case strings.Contains(d.Model.ID, "flash-lite"): // each model has a least budget
+			w.Int("thinkingBudget", int64(max(call.ThinkingBudget(), 512)))
+		default:
+			w.Int("thinkingBudget", int64(max(call.ThinkingBudget(), 128)))
 		}
 		w.End()
 	}

@@ -3,6 +3,7 @@ package gemini
 import (
 	"cmp"
 	"io"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -16,9 +17,9 @@ type partStream struct {
 	prose int // the open block
 }
 
-func (*generate) Decode(stream io.Reader, reply *adapter.Reply) error {
+func (d *generate) Decode(stream io.Reader, reply *adapter.Reply) error {
 	s := &partStream{reply, adapter.None}
-	return adapter.ReadEvents(stream, func(chunk gjson.Result) error {
+	err := adapter.ReadEvents(stream, func(chunk gjson.Result) error {
 		if chunk.Get("error").Exists() {
 			return adapter.Failure(0, chunk.Raw)
 		}
@@ -37,12 +38,24 @@ func (*generate) Decode(stream io.Reader, reply *adapter.Reply) error {
 		for part := range adapter.Elements(candidate.Get("content.parts")) {
 			s.add(part)
 		}
-		if word := cmp.Or(candidate.Get("finishReason").Str, chunk.Get("promptFeedback.blockReason").Str); word != "" {
-			return reply.Stop(word)
+		for _, word := range []string{candidate.Get("finishReason").Str, chunk.Get("promptFeedback.blockReason").Str} {
+			if word != "" && !strings.HasSuffix(word, "_UNSPECIFIED") { // a zero value that has been written out
+				return reply.StopFor(word, cmp.Or(candidate.Get("finishMessage").Str, chunk.Get("promptFeedback.blockReasonMessage").Str))
+			}
 		}
 		return nil
 	})
+	// Gemini now and then stops in the middle of a task with nothing to show. If it insists, it has nothing to say.
+	if err == nil && reply.StopReason == llm.StopDone {
+		if adapter.Blank(reply.Text()) && len(reply.ToolCalls()) == 0 && d.emptyReplies.Add(1) <= maxEmptyReplies {
+			return &llm.Error{Message: "the provider sent an empty reply", Retryable: true}
+		}
+		d.emptyReplies.Store(0)
+	}
+	return err
 }
+
+const maxEmptyReplies = 2
 
 func (s *partStream) add(part gjson.Result) {
 	signature := part.Get("thoughtSignature").Str

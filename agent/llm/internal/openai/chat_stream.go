@@ -22,6 +22,9 @@ type chunkStream struct {
 	text, thinking int
 	details        []*detail
 	opaque         string // Copilot's sealed reasoning
+	tier           string
+	usage          gjson.Result // of this chunk
+	stopped        error        // the usage, which is billed, comes after it
 }
 
 // A detail is one entry of reasoning_details, whose text may come in many chunks.
@@ -33,8 +36,8 @@ type detail struct {
 
 func (d *chat) Decode(stream io.Reader, reply *adapter.Reply) error {
 	s := &chunkStream{Reply: reply, byID: map[string]int{}, byIndex: map[int64]int{}, lastCall: adapter.None, text: adapter.None, thinking: adapter.None}
-	if err := adapter.ReadEvents(stream, s.handle); err != nil {
-		return err
+	if err := adapter.ReadEvents(stream, s.handle); err != nil || s.stopped != nil {
+		return cmp.Or(s.stopped, err)
 	}
 	s.keepOpaque()
 	s.keepDetails()
@@ -51,8 +54,10 @@ func (s *chunkStream) handle(chunk gjson.Result) (err error) {
 			s.ResponseID = cmp.Or(s.ResponseID, value.Str)
 		case "model":
 			s.SetModel(value.Str)
+		case "service_tier":
+			s.tier = cmp.Or(value.Str, s.tier)
 		case "usage":
-			s.usage(value)
+			s.noteUsage(value)
 		case "choices":
 			err = cmp.Or(err, s.choice(value.Get("0")))
 		case "error":
@@ -62,6 +67,10 @@ func (s *chunkStream) handle(chunk gjson.Result) (err error) {
 		}
 		return true
 	})
+	setUsage(s.Reply, s.usage, "prompt_tokens", "completion_tokens", s.tier)
+	if s.usage = (gjson.Result{}); err != nil {
+		s.stopped = err // it says more than a finish reason
+	}
 	return err
 }
 
@@ -72,9 +81,9 @@ func (s *chunkStream) choice(choice gjson.Result) (err error) {
 		case key.Str == "delta":
 			s.delta(value)
 		case key.Str == "usage":
-			s.usage(value)
+			s.noteUsage(value)
 		case key.Str == "finish_reason" && value.Str != "":
-			err = cmp.Or(err, s.Stop(value.Str))
+			s.stopped = cmp.Or(s.stopped, s.Stop(value.Str))
 		case key.Str == "error" && value.IsObject():
 			err = adapter.Failure(0, choice.Raw)
 		case key.Str == "native_finish_reason":
@@ -84,7 +93,7 @@ func (s *chunkStream) choice(choice gjson.Result) (err error) {
 	})
 	// OpenRouter calls it a stop when Gemini breaks off after its reasoning.
 	if strings.EqualFold(native, "malformed_response") && s.text == adapter.None && s.lastCall == adapter.None {
-		return cmp.Or(err, s.Stop(native))
+		s.stopped = cmp.Or(s.stopped, s.Stop(native))
 	}
 	return err
 }
@@ -176,8 +185,10 @@ func (s *chunkStream) whole(call int) bool {
 	return strings.HasSuffix(arguments, "}") && llm.ValidJSON(arguments)
 }
 
-func (s *chunkStream) usage(usage gjson.Result) {
-	setUsage(s.Reply, usage, "prompt_tokens", "completion_tokens")
+func (s *chunkStream) noteUsage(usage gjson.Result) {
+	if usage.IsObject() {
+		s.usage = usage
+	}
 }
 
 func textField(entry gjson.Result) string {

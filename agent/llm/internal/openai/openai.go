@@ -70,7 +70,7 @@ func affinity(format, sessionHeader, key string) []string {
 }
 
 // setUsage reads the counts of either API, which differ in their names for input and output.
-func setUsage(reply *adapter.Reply, usage gjson.Result, input, output string) {
+func setUsage(reply *adapter.Reply, usage gjson.Result, input, output, tier string) {
 	if !usage.IsObject() {
 		return
 	}
@@ -97,7 +97,26 @@ func setUsage(reply *adapter.Reply, usage gjson.Result, input, output string) {
 	}
 	u.Input -= u.CacheRead + u.CacheWrite
 	reply.SetUsage(u)
+	cost, factor := &reply.Usage.Cost, tierFactor(tier, reply.Provider, reply.Model)
+	for _, part := range []*float64{&cost.Input, &cost.Output, &cost.CacheRead, &cost.CacheWrite, &cost.Total} {
+		*part *= factor
+	}
 	adapter.TakeCharge(&reply.Usage, reply.Provider, usage)
+}
+
+// tierFactor is the price of the service tier that answered, against the list price. A project's settings can choose one too.
+func tierFactor(tier, provider, model string) float64 {
+	switch priority := tier == "priority" || tier == "fast"; {
+	case tier == "flex" && provider == "openai": // elsewhere the word need not mean a discount
+		return 0.5
+	case priority && strings.Contains(model, "gpt-5.5"):
+		return 2.5
+	case priority:
+		return 2
+	case tier == "ultrafast":
+		return 6
+	}
+	return 1
 }
 
 func writeDataURL(w *jsonw.Writer, name string, image llm.Block) {

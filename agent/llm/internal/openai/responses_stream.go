@@ -160,8 +160,8 @@ func join(parts gjson.Result, separator string) string {
 }
 
 func (s itemStream) complete(response gjson.Result) error {
-	var failure gjson.Result
-	word := "completed"
+	var failure, usage gjson.Result
+	word, tier := "completed", ""
 	for name, value := range response.ForEach {
 		switch name.Str {
 		case "id":
@@ -175,9 +175,12 @@ func (s itemStream) complete(response gjson.Result) error {
 		case "output":
 			s.fillIn(value)
 		case "usage":
-			setUsage(s.Reply, value, "input_tokens", "output_tokens")
+			usage = value
+		case "service_tier":
+			tier = value.Str
 		}
 	}
+	setUsage(s.Reply, usage, "input_tokens", "output_tokens", tier)
 	switch {
 	case failure.IsObject():
 		return adapter.Failure(0, failure.Raw)
