@@ -72,7 +72,11 @@ func (s *Set) Call(ctx context.Context, tool Tool, call Call) (result Result, er
 	for _, content := range answer.Content {
 		out.add(ctx, content)
 	}
-	if out.text.Len() == 0 && answer.StructuredContent != nil {
+	hasText := slices.ContainsFunc(answer.Content, func(c sdk.Content) bool {
+		text, ok := c.(*sdk.TextContent)
+		return ok && text.Text != ""
+	})
+	if !hasText && answer.StructuredContent != nil {
 		data, _ := json.Marshal(answer.StructuredContent) // it came from JSON
 		out.write(string(data))
 	}
@@ -125,6 +129,8 @@ func (s *Set) request(ctx context.Context, server, tool string, call Call, work 
 			if l.end(err); again && !reached.Load() {
 				continue
 			}
+		case serversRefusal(err):
+			l.stale.Store(true) // the tool may have gone or changed without a word
 		}
 		var log *tail
 		if l.life.Err() != nil || errors.Is(err, sdk.ErrConnectionClosed) {

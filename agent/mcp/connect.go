@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"pier/runner"
 )
@@ -33,7 +34,7 @@ func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 	if c.life.Err() != nil {
 		return nil, errors.New("its entry has changed")
 	}
-	if l = c.link.Load(); l != nil && l.life.Err() == nil && !l.stale.Load() {
+	if l = c.link.Load(); l != nil && l.life.Err() == nil && !l.stale.Load() && (l.freshUntil.IsZero() || time.Now().Before(l.freshUntil)) {
 		return l, nil
 	}
 	// Servers of earlier revisions can break on a request that they do not know, so the old handshake comes first.
@@ -45,8 +46,10 @@ func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 		if l, err = s.attempt(ctx, c, protocol, &status); err == nil || retries == 2 || ctx.Err() != nil {
 			break
 		}
-		code := int(l.status.Load())
-		if code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
+		if errors.Is(err, sdk.ErrSessionMissing) {
+			continue
+		}
+		if transient(int(l.status.Load())) {
 			asked := l.retryAfter.Load()
 			if asked > longestRetryAfter {
 				err = fmt.Errorf("%w (it asks for a wait of %d seconds)", err, asked)
@@ -72,6 +75,10 @@ func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 	}
 	c.status.Store(&status)
 	return l, err
+}
+
+func transient(status int) bool {
+	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }
 
 // serversRefusal tells an error that a server sent from the two that the SDK gives the same type.

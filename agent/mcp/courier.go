@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 )
 
 // A courier adds a server's credentials to the requests for that server, and bounds the replies.
@@ -33,7 +32,7 @@ func (c *courier) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if r.Method == http.MethodGet && r.Header.Get("Last-Event-Id") == "" && !c.listened.Swap(true) {
-		return c.listen(r, token), nil
+		return c.listen(r), nil
 	}
 	reply, err := c.send(r, r.Body, token)
 	if err == nil && reply.StatusCode == http.StatusUnauthorized && token != "" && server.SignsIn() && r.GetBody != nil {
@@ -82,24 +81,6 @@ func forgetsSession(reply *http.Response) bool {
 	reply.Body = io.NopCloser(bytes.NewReader(text))
 	return regexp.MustCompile(`(?i)(no valid|invalid|unknown|expired) (or missing )?session|session (id )?(not found|expired)|server not initialized`).Match(text)
 }
-
-// listen opens the stream of a server's notifications, or acts as if there were none. The stream is optional, but the SDK's
-// handshake would wait for ever for its headers, which a proxy may hold back until the first event.
-func (c *courier) listen(r *http.Request, token string) *http.Response {
-	ctx, cancel := context.WithCancel(r.Context())
-	patience := time.AfterFunc(listenWait, cancel)
-	reply, err := c.send(r.WithContext(ctx), nil, token)
-	if inTime := patience.Stop(); err == nil && inTime && reply.StatusCode == http.StatusOK {
-		c.bound(reply)
-		return reply
-	} else if err == nil {
-		reply.Body.Close()
-	}
-	cancel()
-	return emptyReply(r, http.StatusMethodNotAllowed)
-}
-
-const listenWait = 3 * time.Second
 
 func emptyReply(r *http.Request, status int) *http.Response {
 	return &http.Response{StatusCode: status, Header: http.Header{}, Body: http.NoBody, Request: r}

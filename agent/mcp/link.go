@@ -32,15 +32,16 @@ var (
 
 // A link is one connection to a server.
 type link struct {
-	server    Server
-	log       *tail
-	asking    func() bool
-	life      context.Context // ends with the connection, for the reason
-	end       context.CancelCauseFunc
-	transport sdk.Transport
-	stop      func() error // ends a stdio server, and says if it failed by itself
-	session   *sdk.ClientSession
-	watcher   sync.WaitGroup
+	server     Server
+	log        *tail
+	asking     func() bool
+	life       context.Context // ends with the connection, for the reason
+	end        context.CancelCauseFunc
+	transport  sdk.Transport
+	stop       func() error // ends a stdio server, and says if it failed by itself
+	session    *sdk.ClientSession
+	watcher    sync.WaitGroup
+	freshUntil time.Time // when its list of tools expires, if it does; under the connection's turn
 
 	bytes, requests atomic.Int64 // since pier's last request
 	stale           atomic.Bool  // its tools have changed

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -132,32 +131,13 @@ func (s *Set) authorise(ctx context.Context, server Server, redirect *auth.Redir
 		return err
 	}
 	reply.Body.Close()
-	return handler.Authorize(ctx, request, &http.Response{StatusCode: http.StatusUnauthorized, Header: reply.Header, Body: http.NoBody})
-}
-
-// configuredMetadata returns the documents that lead discovery to oauth.authServerMetadataUrl, if that is set.
-func (s *Set) configuredMetadata(ctx context.Context, server Server) (map[string][]byte, error) {
-	if server.OAuth.MetadataURL == "" {
-		return nil, nil
-	}
-	var document []byte
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.OAuth.MetadataURL, nil)
-	if err == nil {
-		var reply *http.Response
-		if reply, err = s.loginClient(nil).Do(request); err == nil {
-			defer reply.Body.Close()
-			document, err = io.ReadAll(reply.Body)
+	if documents == nil {
+		request.URL = s.resourceOf(ctx, *request.URL, reply.Header)
+		if tokenURL := before.Env["tokenUrl"]; tokenURL != "" && before.ClientID == server.OAuth.ClientID {
+			config.Client.Transport = onlyTo(tokenURL, server, config.Client.Transport)
 		}
 	}
-	var metadata struct{ Issuer string }
-	if err == nil && (json.Unmarshal(document, &metadata) != nil || metadata.Issuer == "") {
-		err = errors.New("it names no issuer")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("oauth.authServerMetadataUrl: %w", err)
-	}
-	resource, err := json.Marshal(oauthex.ProtectedResourceMetadata{Resource: server.URL, AuthorizationServers: []string{metadata.Issuer}})
-	return map[string][]byte{"/.well-known/oauth-protected-resource": resource, "/.well-known/oauth-authorization-server": document}, err
+	return handler.Authorize(ctx, request, &http.Response{StatusCode: http.StatusUnauthorized, Header: reply.Header, Body: http.NoBody})
 }
 
 // Logout removes a server's sign-in, and reports whether there was one.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"golang.org/x/sync/semaphore"
 
 	"pier/internal/home"
@@ -181,6 +182,9 @@ func (f failure) Unwrap() error { return f.cause }
 // explain words an error, which may quote the server, with the gate's notes and the end of the server's log.
 func (s *Set) explain(err error, notes runner.Notes, log *tail) error {
 	text := err.Error()
+	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && len(refusal.Data) > 0 {
+		text += " " + string(refusal.Data) // such as the argument that was wrong, or the versions that it speaks
+	}
 	if _, own, found := strings.Cut(text, ErrNeedsLogin.Error()); found && errors.Is(err, ErrNeedsLogin) {
 		text = ErrNeedsLogin.Error() + own
 	} else if errors.As(err, new(egress.Refusal)) && len(notes) > 0 {

@@ -10,8 +10,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"pier/agent/llm"
 )
 
 // What one server may offer. Each is well above what real servers do.
@@ -40,6 +44,7 @@ type Tool struct {
 // survey reads what a server offers.
 func (s *Set) survey(ctx context.Context, l *link, status *Status) error {
 	l.stale.Store(false)
+	l.freshUntil = time.Time{}
 	hello := l.session.InitializeResult()
 	offers := cmp.Or(hello.Capabilities, new(sdk.ServerCapabilities))
 	status.Instructions, status.Resources, status.Tools = s.clean(hello.Instructions, maxInstructions), offers.Resources != nil, nil
@@ -48,6 +53,9 @@ func (s *Set) survey(ctx context.Context, l *link, status *Status) error {
 		result, err := l.session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
 		if err != nil {
 			return err
+		}
+		if page == 0 && result.TTLMs > 0 {
+			l.freshUntil = time.Now().Add(time.Duration(min(result.TTLMs, 1e9)) * time.Millisecond)
 		}
 		if listed, cursor = append(listed, result.Tools...), result.NextCursor; len(listed) > maxTools || page >= maxPages {
 			return fmt.Errorf("it lists more than %d tools, or %d pages of them", maxTools, maxPages)
@@ -83,35 +91,19 @@ func (s *Set) survey(ctx context.Context, l *link, status *Status) error {
 	return nil
 }
 
-// schema returns a tool's parameters in the form that all providers take: an object, with no alternatives at the top.
+// schema returns a tool's parameters in the form that all providers take.
 func (s *Set) schema(given any) (_ json.RawMessage, declarable bool) {
 	object, _ := given.(map[string]any)
-	schema, properties := map[string]any{}, map[string]any{}
-	maps.Copy(schema, object)
-	sources := []any{object}
-	for _, keyword := range []string{"allOf", "anyOf", "oneOf", "not", "enum", "const", "$schema"} {
-		if alternatives, ok := schema[keyword].([]any); ok {
-			sources = append(alternatives, sources...)
-		}
-		delete(schema, keyword)
-	}
-	for _, source := range sources {
-		part, _ := source.(map[string]any)
-		more, _ := part["properties"].(map[string]any)
-		maps.Copy(properties, more)
-	}
-	schema["type"], schema["properties"] = "object", properties
-	if _, isList := schema["required"].([]any); !isList {
-		delete(schema, "required")
-	}
-	data, _ := json.Marshal(schema) // it came from JSON
+	object = maps.Clone(object) // the SDK keeps the original
+	delete(object, "$schema")
+	data, _ := json.Marshal(object) // it came from JSON
 	if data = []byte(s.remote.Mask(string(data))); len(data) > maxSchema || !json.Valid(data) {
-		return json.RawMessage(`{"type":"object","properties":{}}`), false
+		return llm.ObjectSchema(nil), false
 	}
+	data = llm.ObjectSchema(data)
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-	for name, property := range properties {
-		_, isObject := property.(map[string]any)
-		if _, isBool := property.(bool); name == "" || len(name) > maxName || strings.Trim(name, allowed) != "" || !isObject && !isBool {
+	for name, property := range gjson.GetBytes(data, "properties").ForEach {
+		if name.Str == "" || len(name.Str) > maxName || strings.Trim(name.Str, allowed) != "" || !property.IsObject() && !property.IsBool() {
 			return data, false
 		}
 	}
