@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +28,7 @@ func patterns() *rapid.Generator[string] {
 }
 
 // tree makes a repository, and returns whether each path in it is a folder.
-func tree(t *testing.T) (dir string, paths map[string]bool) {
+func tree(t testing.TB) (dir string, paths map[string]bool) {
 	dir, paths = t.TempDir(), map[string]bool{}
 	for _, folder := range []string{"", "a", "a/a", "a/b", "a/b/a", "ba", "ba/b"} {
 		if err := os.MkdirAll(filepath.Join(dir, folder), 0o755); err != nil {
@@ -76,17 +78,35 @@ func TestFileAgreesWithGit(t *testing.T) {
 	dir, paths := tree(t)
 	for seed := range 300 {
 		text := fmt.Sprintf("\ufeff%s\r\n#a\n\n!%s\n%s", patterns().Example(3*seed), patterns().Example(3*seed+1), patterns().Example(3*seed+2))
-		want, file := gitIgnores(t, dir, text, paths), ParseFile([]byte(text))
-		for name := range paths {
-			got := false
-			for at := name; at != "." && !got; at = path.Dir(at) {
-				got, _ = file.Match(at, paths[at])
-			}
-			if got != want[name] {
-				t.Fatalf("%q on %q: got %v", text, name, got)
-			}
+		agreesWithGit(t, dir, text, paths)
+	}
+}
+
+func agreesWithGit(t *testing.T, dir, text string, paths map[string]bool) {
+	want, file := gitIgnores(t, dir, text, paths), ParseFile([]byte(text))
+	for name := range paths {
+		got := false
+		for at := name; at != "." && !got; at = path.Dir(at) {
+			got, _ = file.Match(at, paths[at])
+		}
+		if got != want[name] {
+			t.Fatalf("%q on %q: got %v", text, name, got)
 		}
 	}
+}
+
+func FuzzFileAgainstGit(f *testing.F) {
+	for seed := range 5 {
+		f.Add(patterns().Example(2*seed) + "\n!" + patterns().Example(2*seed+1))
+	}
+	f.Add("[[:alpha:]-b][^\\]]\r\n\\#\n/**/b/ \n")
+	dir, paths := tree(f)
+	starsAfterText := regexp.MustCompile(`[^/*\n]\*\*`) // see patterns
+	f.Fuzz(func(t *testing.T, text string) {
+		if !starsAfterText.MatchString(text) {
+			agreesWithGit(t, dir, text, paths)
+		}
+	})
 }
 
 func covers(s *Set, name string, isDir bool) (found bool) {
@@ -126,10 +146,21 @@ func TestPatternsThatBacktrack(t *testing.T) {
 
 func FuzzPattern(f *testing.F) {
 	f.Add("a/**/[!b-c[:digit:]]?*\\ ", "a/É [x]*/\xff ")
+	f.Add("*.a\n*b.a\nab*\na/*/ab.a\n**/b/\n/a/b/**\n?b.[a]\n*b*", "a/b/ab.a")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		ParseFile([]byte(text)).Match(name, true)
+		// Patterns that share an index match as each does alone.
 		var set Set
-		_ = set.Add(text, 0)
+		var alone, together []int
+		for id, line := range strings.Split(text, "\n") {
+			var own Set
+			if own.Add(line, id) == nil && set.Add(line, id) == nil && covers(&own, name, true) {
+				alone = append(alone, id)
+			}
+		}
+		set.Each(name, true, func(m Match) { together = append(together, m.ID) })
+		if slices.Sort(together); !slices.Equal(slices.Compact(together), alone) {
+			t.Errorf("%v match together, and %v alone", together, alone)
+		}
 		set.Leads(name)
 		if folded := string(fold(nil, name)); !fs.ValidPath(name) || !fs.ValidPath(folded) || folded == "." {
 			return

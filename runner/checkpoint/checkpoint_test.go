@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -507,21 +508,31 @@ func TestStoredSampleOpens(t *testing.T) {
 	}
 }
 
-// No log, however damaged, crashes or hangs what reads it.
+// No log, however damaged, crashes or hangs what reads it, or leads a restore out of the project.
 func FuzzLog(f *testing.F) {
 	sample, err := os.ReadFile("testdata/checkpoints-v1/log")
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(sample)
+	f.Add([]byte(strings.ReplaceAll(string(sample), `"a.txt"`, `"../a.txt"`)))
+	f.Add([]byte(strings.ReplaceAll(string(sample), `"a.txt"`, `"out/a.txt"`)))
 	f.Fuzz(func(t *testing.T, log []byte) {
 		p := newProject(t, t.TempDir())
 		p.must(os.CopyFS(p.config.Checkpoints, os.DirFS("testdata/checkpoints-v1")))
 		p.must(os.WriteFile(filepath.Join(p.config.Checkpoints, "log"), log, 0o600))
+		p.must(os.Symlink("..", filepath.Join(p.config.Project.Root, "out")))
+		outside := filepath.Dir(p.config.Project.Root) + "/*"
+		before, _ := filepath.Glob(outside)
 		_ = p.with(func(c *checkpoint.Checkpoints) error {
 			_, _ = c.List()
-			_, err := c.Diff(io.Discard, patch.Printer{}, c.Root(), c.Head())
+			_, _ = c.Diff(io.Discard, patch.Printer{}, c.Root(), c.Head())
+			_, _ = c.Go(2, true)
+			_, err := c.Go(c.Root(), true)
 			return err
 		})
+		if after, _ := filepath.Glob(outside); !slices.Equal(before, after) {
+			t.Errorf("beside the project were %q, and now are %q", before, after)
+		}
 	})
 }

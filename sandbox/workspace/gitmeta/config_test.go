@@ -30,27 +30,55 @@ func TestConfigAgreesWithGit(t *testing.T) {
 	for seed := range 400 {
 		texts = append(texts, configText().Example(seed))
 	}
-	// Git 2.45 stopped turning the tabs and CRs inside a value into spaces.
-	blanks := strings.NewReplacer("\t", " ", "\r", " ")
 	for _, text := range texts {
-		f.write("config", text)
-		want, gitErr := f.command("git", "config", "-f", "config", "--list", "-z").Output()
+		want, gitErr := f.listedByGit(text)
 		entries, err := ParseConfig([]byte(text))
 		if (err == nil) != (gitErr == nil) {
 			t.Errorf("%q: got error %v, and git %v", text, err, gitErr)
-			continue
-		}
-		var got strings.Builder
-		for _, e := range entries {
-			if got.WriteString(e.Key()); !e.Bare {
-				got.WriteString("\n" + e.Value)
-			}
-			got.WriteByte(0)
-		}
-		if err == nil && blanks.Replace(got.String()) != blanks.Replace(string(want)) {
-			t.Errorf("%q: got %q, and git %q", text, &got, want)
+		} else if got := listed(entries); err == nil && got != want {
+			t.Errorf("%q: got %q, and git %q", text, got, want)
 		}
 	}
+}
+
+func (f folder) listedByGit(text string) (string, error) {
+	f.write("config", text)
+	list, err := f.command("git", "config", "-f", "config", "--list", "-z").Output()
+	return sameBlanks(string(list)), err
+}
+
+func listed(entries []ConfigEntry) string {
+	var list strings.Builder
+	for _, e := range entries {
+		if list.WriteString(e.Key()); !e.Bare {
+			list.WriteString("\n" + e.Value)
+		}
+		list.WriteByte(0)
+	}
+	return sameBlanks(list.String())
+}
+
+// Git 2.45 stopped turning the tabs and CRs inside a value into spaces.
+func sameBlanks(text string) string { return strings.NewReplacer("\t", " ", "\r", " ").Replace(text) }
+
+// Whatever pier accepts, git reads in the same way, and whatever git reads, a skim finds.
+func FuzzConfigAgainstGit(f *testing.F) {
+	for _, text := range awkwardConfigs() {
+		f.Add(text)
+	}
+	place := newFolder(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		want, gitErr := folder{t, place.dir, place.env}.listedByGit(text)
+		if entries, err := ParseConfig([]byte(text)); err == nil && (gitErr != nil || listed(entries) != want) {
+			t.Fatalf("got %q, and git %q, %v", listed(entries), want, gitErr)
+		}
+		skimmed, err := SkimConfig([]byte(text))
+		// Git lists a key outside any section with no dot before it, and acts on none.
+		undotted := strings.NewReplacer("\x00.", "\x00")
+		if got := listed(skimmed); err == nil && gitErr == nil && undotted.Replace("\x00"+got) != undotted.Replace("\x00"+want) {
+			t.Fatalf("skimmed %q, and git %q", got, want)
+		}
+	})
 }
 
 func TestSkimFindsTheHooksThatGitDoes(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime/metrics"
 	"strings"
 	"testing"
 )
@@ -120,9 +121,13 @@ func FuzzIndex(f *testing.F) {
 		repo.sh(step)
 		f.Add(string(repo.read(".git/index")))
 	}
-	f.Fuzz(func(_ *testing.T, data string) {
-		Staged([]byte(data))
-		Restamp([]byte(data), SHA1, func(string, uint32) (uint32, uint32, bool) { return 1, 1, true })
+	f.Fuzz(func(t *testing.T, data string) {
+		before, _ := Staged([]byte(data))
+		if stamped := Restamp([]byte(data), SHA1, func(string, uint32) (uint32, uint32, bool) { return 1, 1, true }); stamped != nil {
+			if after, _ := Staged(stamped); after != before {
+				t.Errorf("new times change what is staged: %q", stamped)
+			}
+		}
 		records, link, _ := parseIndex(data, int(SHA1))
 		records, _ = joinSplit(records, records, link[min(len(link), int(SHA1)):])
 		for _, r := range records {
@@ -141,12 +146,18 @@ func FuzzPack(f *testing.F) {
 		repo.must(err)
 		f.Add(repo.read("i"), repo.read("p"), offset, id)
 	}
-	f.Fuzz(func(_ *testing.T, index, data []byte, offset int64, id []byte) {
-		work := int64(1 << 20)
+	f.Fuzz(func(t *testing.T, index, data []byte, offset int64, id []byte) {
+		const budget = 1 << 20
+		work, allocated := int64(budget), []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(allocated)
+		before := allocated[0].Value.Uint64()
 		p := &pack{bytes.NewReader(index), bytes.NewReader(data), int(SHA1), &work}
 		_, _ = findInPack(p.index, ID(append(id, make([]byte, SHA1)...)[:SHA1]))
 		_, _ = p.blob(offset)
 		_, _ = p.applyDelta(id, data)
+		if metrics.Read(allocated); allocated[0].Value.Uint64()-before > 16*budget {
+			t.Errorf("it took %d bytes", allocated[0].Value.Uint64()-before)
+		}
 	})
 }
 
