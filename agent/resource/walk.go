@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"pier/policy/ignore"
 )
 
 // A walk stops at these, since links can make a tree endless.
@@ -49,7 +51,7 @@ func (w *walk) wants(name string) bool {
 	return slices.Contains(w.endings, strings.ToLower(filepath.Ext(name)))
 }
 
-func (w *walk) folder(dir string, depth int, ignores *Ignores) error {
+func (w *walk) folder(dir string, depth int, ignores *ignore.Stack) error {
 	if w.visited++; w.visited > maxFolders || depth > maxDepth {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"pier/agent/resource"
 	"pier/policy"
+	"pier/policy/ignore"
 	"pier/runner"
 )
 
@@ -30,10 +31,10 @@ func visibleEntries(project resource.Project, p *policy.Policy, dir string) []fs
 
 type folder struct {
 	path    string
-	ignores *resource.Ignores // of the folders above it
+	ignores *ignore.Stack // of the folders above it
 }
 
-func (f folder) ignoresInside(project resource.Project) *resource.Ignores {
+func (f folder) ignoresInside(project resource.Project) *ignore.Stack {
 	data, err := project.ReadProjectFile(path.Join(f.path, ".gitignore"), resource.MaxText)
 	if err != nil {
 		return f.ignores

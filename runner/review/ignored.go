@@ -13,7 +13,7 @@ const maxIgnoreFile = 1 << 20
 // Tracked returns the changes that `git add --all` would take, and the others: those to ignored files and to git's own.
 func (c *Comparison) Tracked(changes []Change) (tracked, others []Change) {
 	global := slices.Clone(c.store.Git().Ignores)
-	rules := ignores{c: c, byFolder: map[string]*ignore.File{}}
+	rules := ignores{c: c, byFolder: map[string]*ignore.Stack{}}
 	index := &gitmeta.Index{}
 	if repo, ok := c.tree.Repository(); ok {
 		exclude, _ := gitmeta.ReadFile(repo.Objects.Root, path.Join(repo.Objects.Dir, "info/exclude"), maxIgnoreFile)
@@ -22,7 +22,7 @@ func (c *Comparison) Tracked(changes []Change) (tracked, others []Change) {
 			index = read
 		}
 	}
-	rules.outermost = ignore.ParseFile(global)
+	rules.outermost = rules.outermost.With(".", global)
 	for _, change := range changes {
 		// The index no longer has a file whose removal was staged, and to remove what was never committed changes nothing.
 		_, listed := index.Entry(change.Path)
@@ -37,27 +37,23 @@ func (c *Comparison) Tracked(changes []Change) (tracked, others []Change) {
 
 type ignores struct {
 	c         *Comparison
-	outermost *ignore.File
-	byFolder  map[string]*ignore.File
+	outermost *ignore.Stack
+	byFolder  map[string]*ignore.Stack
 }
 
 func (i ignores) cover(name string, isDir bool) bool {
-	if dir := path.Dir(name); dir != "." && i.cover(dir, true) {
-		return true
+	dir := path.Dir(name)
+	return dir != "." && i.cover(dir, true) || i.inside(dir).Match(name, isDir)
+}
+
+func (i ignores) inside(dir string) *ignore.Stack {
+	if i.byFolder[dir] == nil {
+		above := i.outermost
+		if dir != "." {
+			above = i.inside(path.Dir(dir))
+		}
+		data, _ := i.c.tree.ReadFile(path.Join(dir, ".gitignore"), maxIgnoreFile) // most folders have none
+		i.byFolder[dir] = above.With(dir, data)
 	}
-	for dir := name; dir != "."; {
-		inner := name
-		if dir = path.Dir(dir); dir != "." {
-			inner = name[len(dir)+1:]
-		}
-		if i.byFolder[dir] == nil {
-			data, _ := i.c.tree.ReadFile(path.Join(dir, ".gitignore"), maxIgnoreFile) // most folders have none
-			i.byFolder[dir] = ignore.ParseFile(data)
-		}
-		if ignored, decided := i.byFolder[dir].Match(inner, isDir); decided {
-			return ignored
-		}
-	}
-	ignored, _ := i.outermost.Match(name, isDir)
-	return ignored
+	return i.byFolder[dir]
 }
