@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"pier/internal/home"
 	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 )
@@ -42,6 +43,9 @@ func (c Credential) Expired() bool {
 // A Store is the path of an auth.json. Any number of processes may use it at once.
 type Store string
 
+// StoreIn returns the store of the providers' credentials.
+func StoreIn(pier home.Dir) Store { return Store(pier.Path("auth.json")) }
+
 // Load returns every credential, by provider.
 func (s Store) Load() (map[string]Credential, error) { return load[Credential](s) }
 
@@ -59,6 +63,15 @@ func load[T any](s Store) (map[string]T, error) {
 // Set saves a provider's credential.
 func (s Store) Set(ctx context.Context, provider string, credential Credential) error {
 	return s.update(ctx, provider, func(*Credential) (*Credential, error) { return &credential, nil })
+}
+
+// SetKey saves an API key in place of a provider's credential, whose env stays.
+func (s Store) SetKey(ctx context.Context, provider, key string) error {
+	saved, err := s.Load()
+	if err != nil {
+		return err
+	}
+	return s.Set(ctx, provider, Credential{Type: APIKey, Key: key, Env: saved[provider].Env})
 }
 
 // Delete removes a provider's credential, and reports whether there was one.

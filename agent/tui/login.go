@@ -16,8 +16,6 @@ import (
 	"pier/agent/tui/transcript"
 )
 
-func (m *model) credentials() auth.Store { return auth.Store(m.home.Path("auth.json")) }
-
 // welcome leads a user who has no model to a first one.
 func (m *model) welcome() {
 	m.transcript.Add(&transcript.Header{Version: m.config.Version, Hints: "A coding agent whose tools run in a container. Your keys stay outside it.\n\n" +
@@ -103,15 +101,14 @@ func (m *model) loginTo(provider string, registry *models.Registry) {
 }
 
 func (m *model) askKey(provider string) {
-	store := m.credentials()
+	store := auth.StoreIn(m.home)
 	m.dialog = form.NewInput(m.keys, form.Input{
 		Title: "API key for " + provider, About: "It is saved in " + shortPath(string(store)) + ", and never enters the sandbox.", Cancel: m.loginEnded,
 		Submit: func(key string) bool {
 			if key == "" {
 				return false
 			}
-			saved, err := store.Load()
-			if m.failed(err) || m.failed(store.Set(m.ctx, provider, auth.Credential{Type: auth.APIKey, Key: key, Env: saved[provider].Env})) {
+			if m.failed(store.SetKey(m.ctx, provider, key)) {
 				return false
 			}
 			m.loggedIn(provider, "")
@@ -122,7 +119,7 @@ func (m *model) askKey(provider string) {
 
 func (m *model) signIn(signIn auth.SignIn) {
 	m.awaitBrowser(func(ctx context.Context, show func(string), pasted <-chan string) error {
-		return signIn.Run(ctx, m.credentials(), show, pasted)
+		return signIn.Run(ctx, auth.StoreIn(m.home), show, pasted)
 	}, func() { m.loggedIn(signIn.Provider, "") })
 }
 
@@ -197,12 +194,12 @@ func (m *model) loggedIn(provider, named string) {
 }
 
 func (m *model) logout(provider string) {
-	saved, err := m.credentials().Load()
+	saved, err := auth.StoreIn(m.home).Load()
 	if m.failed(err) {
 		return
 	}
 	remove := func(provider string) {
-		if _, err := m.credentials().Delete(m.ctx, provider); !m.failed(err) {
+		if _, err := auth.StoreIn(m.home).Delete(m.ctx, provider); !m.failed(err) {
 			m.note(theme.Muted, "Removed the saved credential for "+provider+".")
 			m.failed(m.session.Reload())
 		}

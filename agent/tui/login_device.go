@@ -24,7 +24,7 @@ func (m *model) signInByDevice(device auth.Device) {
 	}
 	wait := form.Input{Title: "Waiting for you to enter the code", Submit: func(string) bool { return false }}
 	m.awaitSignIn(func() { m.loggedIn(device.Provider, "") }, wait, func(ctx context.Context) error {
-		return device.Run(ctx, m.credentials(), func(address, code string) {
+		return device.Run(ctx, auth.StoreIn(m.home), func(address, code string) {
 			m.config.Browse(ctx, address)
 			m.mail.post(func() {
 				m.note(theme.Text, "On any device, open "+address+" and enter this code, which is also on your clipboard:\n"+code)

@@ -35,8 +35,6 @@ func authCommand(app *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) credentials() auth.Store { return auth.Store(a.home.Path("auth.json")) }
-
 // host starts the user's programs with nothing from the project that the working directory is in, if it is in one.
 func (a *app) host() hostcmd.Host {
 	return hostcmd.Host{Project: a.project.Root}
@@ -69,7 +67,7 @@ func loginCommand(app *app) *cobra.Command {
 				return withExit(exitUsage, errors.New("--client-id is for signing in to azure or huggingface by device code"))
 			}
 			if device.ClientID = cmp.Or(clientID, device.ClientID); device.ClientID != "" && !withKey {
-				err = device.Run(cmd.Context(), app.credentials(), func(address, code string) {
+				err = device.Run(cmd.Context(), auth.StoreIn(app.home), func(address, code string) {
 					fmt.Fprintf(app.stderr, "On any device, open:\n\n  %s\n\nand enter the code %s\n", address, code)
 				})
 			} else if signIn, ok := auth.SignInFor(provider); ok && !withKey {
@@ -78,7 +76,7 @@ func loginCommand(app *app) *cobra.Command {
 				err = app.saveKey(cmd.Context(), provider)
 			}
 			if err == nil {
-				app.notice(fmt.Sprintf("saved the credential for %s in %s", provider, app.credentials()))
+				app.notice(fmt.Sprintf("saved the credential for %s in %s", provider, auth.StoreIn(app.home)))
 			}
 			return err
 		},
@@ -99,7 +97,7 @@ func (a *app) signIn(ctx context.Context, signIn auth.SignIn, browser bool) erro
 	if byCode, offered := signIn.ByCode(); offered && !browser {
 		signIn, then = byCode, "Use a browser on any device, and paste the code that it shows here."
 	}
-	return signIn.Run(ctx, a.credentials(), func(address string) {
+	return signIn.Run(ctx, auth.StoreIn(a.home), func(address string) {
 		fmt.Fprintf(a.stderr, "Sign in at:\n\n  %s\n\n%s\n", address, then)
 		if browser {
 			a.openBrowser(ctx, address)
@@ -139,11 +137,7 @@ func (a *app) saveKey(ctx context.Context, provider string) error {
 	if key == "" || strings.ContainsAny(key, "\r\n\x00") {
 		return withExit(exitUsage, errors.New("a key is one line of text; nothing was saved"))
 	}
-	saved, err := a.credentials().Load()
-	if err != nil {
-		return err
-	}
-	return a.credentials().Set(ctx, provider, auth.Credential{Type: auth.APIKey, Key: key, Env: saved[provider].Env})
+	return auth.StoreIn(a.home).SetKey(ctx, provider, key)
 }
 
 func (a *app) readKey(ctx context.Context, provider string) (string, error) {
@@ -171,7 +165,7 @@ func logoutCommand(app *app) *cobra.Command {
 			if unknown != nil {
 				provider = args[0]
 			}
-			found, err := app.credentials().Delete(cmd.Context(), provider)
+			found, err := auth.StoreIn(app.home).Delete(cmd.Context(), provider)
 			switch {
 			case err != nil:
 				return err

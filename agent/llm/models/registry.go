@@ -66,7 +66,7 @@ func Open(config Config) (*Registry, error) {
 	}
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, 5*time.Minute)
 	r := &Registry{
-		config: config, store: auth.Store(config.Home.Path("auth.json")), http: adapter.NewHTTPClient(),
+		config: config, store: auth.StoreIn(config.Home), http: adapter.NewHTTPClient(),
 		catalogue: sync.OnceValue(loadCatalogue), keys: map[string]string{}, commands: map[string]string{},
 	}
 	for _, b := range builtins() {
