@@ -33,9 +33,10 @@ func batchCommand(app *app, f *runFlags, ofRun *pflag.FlagSet) *cobra.Command {
 			"print", "use-theme", "list-models", "continue", "resume", "session", "session-id", "fork", "session-dir", "no-session",
 			"name", "export", "share", "detach", "report", "review",
 		}, flag.Name) {
-			flags.AddFlag(flag)
+			flags.AddFlag(new(*flag))
 		}
 	})
+	flags.Lookup("mode").Usage = "output `mode`: text or json"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if f.mode == "rpc" || config.Out == "" {
 			return withExit(exitUsage, errors.New("a batch needs a folder for --out, and --mode text or json"))
