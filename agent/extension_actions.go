@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"pier/agent/compact"
+	"pier/agent/config"
 	"pier/agent/extension"
 	"pier/agent/llm"
 )
@@ -51,7 +52,7 @@ func (x *Extensions) methods() map[string]extension.Method {
 		"contextUsage":  getter(x.contextUsage),
 		"promptOptions": getter(x.promptOptions),
 		"scope":         getter(x.scopedModels),
-		"settings": getter(func() any {
+		"settings": getter(func() config.Shared {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			return s.settings.Shared

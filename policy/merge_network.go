@@ -88,7 +88,6 @@ func (m *merger) finishNetwork() {
 	m.rules = append(m.rules, n.otherwise.Rule)
 
 	slices.SortFunc(m.Secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
-	n.secrets = m.Secrets
 	n.HostPorts = slices.DeleteFunc(sortedSet(n.HostPorts), func(port int) bool {
 		denying := earlier(n.denying("localhost", port).first, n.denying("127.0.0.1", port).first)
 		if denying != nil {

@@ -16,7 +16,6 @@ type Network struct {
 	otherwise   Decision
 	locked      bool
 	routes      map[hostPattern]hostPattern
-	secrets     []Secret
 	presets     []string
 }
 
@@ -34,12 +33,7 @@ type HostDecision struct {
 	// Limited is set when method or path rules apply, even after the user's yes. Every request must then
 	// pass [Network.DecideRequest], and traffic that is not HTTP must be refused.
 	Limited bool
-	// Secret is set when a secret is meant for this host.
-	Secret bool
 }
-
-// OpensTLS reports whether the proxy has to see the requests on the connection.
-func (d HostDecision) OpensTLS() bool { return d.Limited || d.Secret }
 
 // Decide decides on a connection, before any lookup. The host is normalised first.
 func (n *Network) Decide(host string, port int) HostDecision {
@@ -57,10 +51,7 @@ func (n *Network) Decide(host string, port int) HostDecision {
 	if refusal, refused := n.refuseByName(host, port); refused {
 		return HostDecision{Decision: refusal}
 	}
-	d := HostDecision{
-		Limited: denying.first != nil,
-		Secret:  slices.ContainsFunc(n.secrets, func(s Secret) bool { return s.For(host, port) }),
-	}
+	d := HostDecision{Limited: denying.first != nil}
 	switch r := allowing.unlimited; {
 	case r != nil:
 		d.Decision = Decision{Verdict: Allow, Rule: r.rule}

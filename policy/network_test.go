@@ -29,12 +29,13 @@ func networkOf(t testing.TB, section string) *Network {
 }
 
 func TestConnections(t *testing.T) {
-	n := networkOf(t, `
+	p := newMachine(t).write("user", `
 network:
   allow: ["*.example.com", "db.example.org:5432", "any.example.org:*", "[2001:db8::1]:22", {host: api.example.org, methods: [GET]}, localhost, "app.localhost"]
   deny: [bad.example.com, "*.bad.example.com", "half.example.com:80", {host: up.example.com, methods: [PUT]}]
   hosts: {app.localhost: "127.0.0.1", "app.localhost:443": "127.0.0.1:8443"}
-secrets: {A: {from: $A, hosts: [key.example.com, key.example.net]}}`)
+secrets: {A: {from: $A, hosts: [key.example.com, key.example.net]}}`).load()
+	n := p.Network
 	for target, want := range map[string]string{
 		"a.b.example.com 443": "allow", "A.EXAMPLE.com. 80": "allow", "example.com 443": "ask", "notexample.com 443": "ask", "a.example.com 22": "ask",
 		"a.example.com.example.net 443": "ask", "db.example.org 5432": "allow", "db.example.org 443": "ask", "any.example.org 9": "allow",
@@ -46,7 +47,7 @@ secrets: {A: {from: $A, hosts: [key.example.com, key.example.net]}}`)
 		host, digits, _ := strings.Cut(target, " ")
 		port, _ := strconv.Atoi(digits)
 		d := n.Decide(host, port)
-		equal(t, target, d.Verdict.String()+map[bool]string{true: " limited"}[d.Limited]+map[bool]string{true: " secret"}[d.Secret], want)
+		equal(t, target, d.Verdict.String()+map[bool]string{true: " limited"}[d.Limited]+map[bool]string{true: " secret"}[p.Secrets[0].For(host, port)], want)
 	}
 	equal(t, "ports", [][]int{n.Ports("db.example.org"), n.Ports("a.example.com"), n.Ports("example.net")}, [][]int{{5432}, {80, 443}, nil})
 	_, secure, _ := n.Route("app.localhost", 443)

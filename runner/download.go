@@ -22,8 +22,8 @@ import (
 	"pier/sandbox/workspace"
 )
 
-// NodeImage is the official image for work that needs Node, when the user's own image will not do.
-const NodeImage = "node:24"
+// nodeImage is the official image for work that needs Node, when the user's own image will not do.
+const nodeImage = "node:24"
 
 // downloadDir is where a download's steps start, and leave their result.
 const downloadDir = "/tmp/download"
@@ -115,7 +115,7 @@ func (c Config) downloader(forProject bool) (r *Runner, err error) {
 // downloadImages lists the images to try. None comes from a project's own files.
 func downloadImages(p *policy.Policy, engine sandbox.Engine) []string {
 	own := p.Sandbox.Image
-	official, unlisted := p.OfficialImage(NodeImage)
+	official, unlisted := p.OfficialImage(nodeImage)
 	if unlisted != nil {
 		return []string{own} // from the same list
 	}

@@ -24,7 +24,7 @@ import (
 type Side struct {
 	Role  string // one lower-case word, such as "mcp"; each role has its own container and home
 	Title string // what the audit log says was started, in place of the command
-	// Node asks for Node 22.19 or later: the sandbox's image if it has that, or else [NodeImage].
+	// Node asks for Node 22.19 or later: the sandbox's image if it has that, or else the official one.
 	// "node" as the program then means that one.
 	Node bool
 	// Guard says that the process checks the model's calls, so the project must have no hold on it.
@@ -104,7 +104,7 @@ func (r *Runner) enterSide(ctx context.Context, want Side) (_ *sandbox.Side, req
 	}
 	config := sandbox.SideConfig{Role: want.Role, Mounts: want.Mounts, Vault: want.Guard}
 	if projects := a.toolchain.Access != images.WithLogin; want.Node && (want.Guard && projects || !hasNode(ctx, a.box.Guest(), "PATH="+a.box.ImagePath())) {
-		if config.Image, err = rules.OfficialImage(NodeImage); err != nil {
+		if config.Image, err = rules.OfficialImage(nodeImage); err != nil {
 			return nil, request, err
 		}
 	}

@@ -9,16 +9,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxKeys is the size of the largest mapping.
-const MaxKeys = 1000
+// maxKeys is the size of the largest mapping.
+const maxKeys = 1000
 
 // Check returns an error if a mapping is too large, or if the document has more than limit bytes with its aliases written out.
 func Check(root *yaml.Node, limit int) error {
 	sizes := map[*yaml.Node]int{} // of the anchors, each of which comes before its aliases
 	var measure func(*yaml.Node) (int, error)
 	measure = func(n *yaml.Node) (int, error) {
-		if n.Kind == yaml.MappingNode && len(n.Content) > 2*MaxKeys {
-			return 0, fmt.Errorf("line %d: more than %d keys", n.Line, MaxKeys)
+		if n.Kind == yaml.MappingNode && len(n.Content) > 2*maxKeys {
+			return 0, fmt.Errorf("line %d: more than %d keys", n.Line, maxKeys)
 		}
 		size := 1 + len(n.Value) + sizes[n.Alias]
 		for _, child := range n.Content {

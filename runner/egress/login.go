@@ -10,8 +10,8 @@ import (
 	"pier/policy"
 )
 
-// ErrNoLogin means that neither gh nor git on the host has a login for a host.
-var ErrNoLogin = errors.New("the host has no gh or git login for it")
+// errNoLogin means that neither gh nor git on the host has a login for a host.
+var errNoLogin = errors.New("the host has no gh or git login for it")
 
 // A Login is the user's own login for a git host. It holds the credential, and shows nothing of it.
 type Login struct{ secret secret }
@@ -67,7 +67,7 @@ func (p *Proxy) hostLogin(ctx context.Context, host string) (user, token string,
 	}
 	answer, err := p.host.Output(ctx, "protocol=https\nhost="+host+"\n\n", "git", "credential", "fill")
 	if err != nil {
-		return "", "", ErrNoLogin
+		return "", "", errNoLogin
 	}
 	for line := range strings.Lines(answer) {
 		switch key, value, _ := strings.Cut(strings.TrimRight(line, "\r\n"), "="); key {
@@ -81,7 +81,7 @@ func (p *Proxy) hostLogin(ctx context.Context, host string) (user, token string,
 		user, token = "", user
 	}
 	if token == "" {
-		return "", "", ErrNoLogin
+		return "", "", errNoLogin
 	}
 	return user, token, nil
 }

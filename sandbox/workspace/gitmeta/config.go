@@ -73,15 +73,15 @@ func ParseConfig(data []byte) ([]ConfigEntry, error) {
 	return entries, nil
 }
 
-// ErrConfigSize is the error of a config that git may read, but that is past one of pier's limits.
-var ErrConfigSize = fmt.Errorf("the git config has more than %d MiB, %d settings, or %d bytes in a section's name", MaxConfig>>20, maxSettings, maxSection)
+// errConfigSize is the error of a config that git may read, but that is past one of pier's limits.
+var errConfigSize = fmt.Errorf("the git config has more than %d MiB, %d settings, or %d bytes in a section's name", MaxConfig>>20, maxSettings, maxSection)
 
 // SkimConfig lists every entry that git may act on, now or once a bad line is mended. It takes what [ParseConfig]
-// refuses as git does, passes over what git refuses too, and fails only with [ErrConfigSize].
+// refuses as git does, passes over what git refuses too, and fails only with [errConfigSize].
 func SkimConfig(data []byte) ([]ConfigEntry, error) {
 	s := configScanner{config: config{data: data, headers: []header{{}}}, skim: true}
 	if len(data) > MaxConfig || !s.file() {
-		return nil, ErrConfigSize
+		return nil, errConfigSize
 	}
 	var entries []ConfigEntry
 	for _, e := range s.settings {
@@ -98,7 +98,7 @@ func SkimConfig(data []byte) ([]ConfigEntry, error) {
 
 func parseConfig(data []byte) (*config, error) {
 	if len(data) > MaxConfig {
-		return nil, ErrConfigSize
+		return nil, errConfigSize
 	}
 	s := configScanner{config: config{data: data}}
 	if nul := bytes.IndexByte(data, 0); nul >= 0 {

@@ -136,7 +136,7 @@ func (r *userReader) read(file string) {
 	data, err := ReadFile(hostFiles{}, file, MaxConfig)
 	entries, tooLarge := SkimConfig(data)
 	if tooLarge != nil || errors.Is(err, syscall.EFBIG) {
-		r.Err = fmt.Errorf("%s: %w", file, ErrConfigSize)
+		r.Err = fmt.Errorf("%s: %w", file, errConfigSize)
 	}
 	for _, e := range entries {
 		switch form, condition := e.form(); {
