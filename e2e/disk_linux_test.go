@@ -156,7 +156,7 @@ func TestFullProjectLosesNothing(t *testing.T) {
 
 	disk.free()
 	w.pier(t, 0, "undo", "0")
-	w.pier(t, 0, "apply")
+	w.pier(t, 0, "apply", "--held")
 	w.wantFiles(t, map[string]string{"long.txt": long, "numbers": "absent"})
 	w.onHost(t, ".vscode/tasks.json").has("\n20000\n")
 	told{t, w.run(t, "find", ".", "-name", "*pier*", "-o", "-name", "*.lock")}.lacks(".")
@@ -213,7 +213,7 @@ func TestReadOnlyHome(t *testing.T) {
 			}
 		}
 		for _, command := range []string{"-p rm\tmain.c", "--no-session -p rm\tmain.c", "--session work -p rm\tmain.c", "--detach rm\tmain.c", "--review -p true", "sandbox exec rm main.c",
-			"diff", "undo --no-review", "apply --no-review", "apply", "discard", "policy approve --revoke"} {
+			"diff", "undo --no-review", "apply --no-review --held", "apply", "discard", "policy approve --revoke"} {
 			status, out := statusOf(s.withReadOnly(s.PierHome, strings.Split(command, " ")...))
 			if status == 0 || !strings.Contains(out, "read-only file system") || !strings.Contains(out, s.PierHome) {
 				t.Errorf("pier %s must name the folder and the cause: status %d\n%s", command, status, out)

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,10 +35,9 @@ func diffCommand(app *app) *cobra.Command {
 				return app.diffReview(r, paths)
 			}
 			held := false
-			err = app.withHeld(paths, func(changes []workspace.Change) error {
+			err = app.withHeld(paths, func(changes []workspace.Change, _ []string) error {
 				held = true
-				_, err := fmt.Fprint(app.stdout, plain.Visible(describeChanges(changes)))
-				return err
+				return app.diffHeld(changes)
 			})
 			if err != nil || held {
 				return err
@@ -49,6 +50,19 @@ func diffCommand(app *app) *cobra.Command {
 	})
 }
 
+func (a *app) diffHeld(changes []workspace.Change) error {
+	diffs, separator := map[string]string{}, ""
+	for _, change := range changes {
+		diffs[change.Path] = change.Diff()
+		if _, err := fmt.Fprint(a.stdout, separator, plain.Visible(diffs[change.Path])); err != nil {
+			return err
+		}
+		separator = "\n"
+	}
+	a.noteShown(a.project, diffs)
+	return nil
+}
+
 func applyCommand(app *app) *cobra.Command {
 	var choice reviewChoice
 	var flags applyFlags
@@ -56,7 +70,8 @@ func applyCommand(app *app) *cobra.Command {
 		Use:   "apply [PATH…]",
 		Short: "Make a review's changes, or held changes, in the project",
 		Long: "Make the open review's changes in the project, or else the held changes: all of them, or those at or below each PATH.\n" +
-			"On a terminal pier shows held changes and asks first. What you have changed since is merged, or left alone.",
+			"On a terminal pier shows held changes and asks first. With none, it makes those that `pier diff` has shown, or that are named.\n" +
+			"What you have changed since is merged, or left alone.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, paths, err := app.chooseReview(choice, args)
 			if err := cmp.Or(err, withExit(exitUsage, flags.check(cmd, r))); err != nil {
@@ -64,19 +79,38 @@ func applyCommand(app *app) *cobra.Command {
 			} else if r != nil {
 				return app.applyReview(cmd.Context(), r, paths, flags)
 			}
-			return app.withHeld(paths, func(changes []workspace.Change) error {
-				// With nobody to ask, the command itself is the user's yes.
-				question := approve.Question{Kind: approve.Confirm, Subject: "Apply these changes?", Detail: describeChanges(changes)}
-				answer, err := terminal.New().Ask(cmd.Context(), question)
-				if err == nil && !answer.Yes() {
-					return errors.New("nothing was applied")
-				} else if err != nil && !errors.Is(err, approve.ErrNobody) {
-					return err
-				}
-				return app.eachChange(changes, "applied", workspace.Change.Apply)
+			return app.withHeld(paths, func(changes []workspace.Change, named []string) error {
+				changes, refusals := app.approved(cmd.Context(), changes, named, flags.held)
+				return errors.Join(app.eachChange(changes, "applied", workspace.Change.Apply), refusals)
 			})
 		},
 	}))
+}
+
+// approved returns the changes that have a yes, and why the others have none.
+func (a *app) approved(ctx context.Context, changes []workspace.Change, named []string, all bool) (yes []workspace.Change, refusals error) {
+	if all {
+		return changes, nil
+	}
+	answer, err := terminal.New().Ask(ctx, approve.Question{Kind: approve.Confirm, Subject: "Apply these changes?", Detail: describeChanges(changes)})
+	if err == nil && answer.Yes() {
+		return changes, nil
+	} else if !errors.Is(err, approve.ErrNobody) {
+		return nil, cmp.Or(err, errors.New("nothing was applied"))
+	}
+	seen := a.readShown(a.project)
+	for _, change := range changes {
+		err := seen.check(change.Path, change.Diff())
+		if err != nil && change.Conflict {
+			err = workspace.ErrConflict
+		}
+		if err == nil || errors.Is(err, errNotShown) && slices.Contains(named, change.Path) {
+			yes = append(yes, change)
+		} else {
+			refusals = errors.Join(refusals, fmt.Errorf("%s was not applied: %w", plain.Line(change.Path), err))
+		}
+	}
+	return yes, refusals
 }
 
 func discardCommand(app *app) *cobra.Command {
@@ -91,7 +125,7 @@ func discardCommand(app *app) *cobra.Command {
 			} else if r != nil {
 				return app.discardReview(cmd.Context(), r, paths)
 			}
-			return app.withHeld(paths, func(changes []workspace.Change) error {
+			return app.withHeld(paths, func(changes []workspace.Change, _ []string) error {
 				return app.eachChange(changes, "discarded", workspace.Change.Discard)
 			})
 		},
@@ -100,13 +134,16 @@ func discardCommand(app *app) *cobra.Command {
 
 func (a *app) eachChange(changes []workspace.Change, done string, act func(workspace.Change) error) error {
 	var failures error
+	settled := map[string]string{}
 	for _, change := range changes {
 		if err := act(change); err != nil {
 			failures = errors.Join(failures, err)
 		} else {
+			settled[change.Path] = ""
 			fmt.Fprintln(a.stdout, done, plain.Line(change.Path))
 		}
 	}
+	a.noteShown(a.project, settled)
 	return failures
 }
 
@@ -118,8 +155,8 @@ func describeChanges(changes []workspace.Change) string {
 	return strings.Join(text, "\n")
 }
 
-// withHeld calls use with the held changes at or below the paths, if there are any.
-func (a *app) withHeld(paths []string, use func([]workspace.Change) error) error {
+// withHeld calls use with the held changes at or below the paths, if there are any, and with those paths from the project's root.
+func (a *app) withHeld(paths []string, use func([]workspace.Change, []string) error) error {
 	if a.noProject != nil {
 		return withExit(exitUsage, a.noProject)
 	}
@@ -145,7 +182,7 @@ func (a *app) withHeld(paths []string, use func([]workspace.Change) error) error
 		a.notice("no changes are held")
 		return nil
 	}
-	return use(changes)
+	return use(changes, within)
 }
 
 func (a *app) heldPath(view *workspace.View, given string) (string, error) {

@@ -116,8 +116,24 @@ func (a *app) diffReview(r *review.Review, paths []string) error {
 		if c.OthersHeld() {
 			a.notice("the project has held changes of its own too; see `pier diff --no-review`")
 		}
-		return c.Diff(a.stdout, changes, isTerminal(a.stdout))
+		// Taken first, so that a file which changes meanwhile does not count as shown.
+		_, held := review.Split(changes)
+		diffs := map[string]string{}
+		for _, change := range held {
+			diffs[change.Path] = heldDiff(c, change)
+		}
+		if err := c.Diff(a.stdout, changes, isTerminal(a.stdout)); err != nil {
+			return err
+		}
+		a.noteShown(r.Tree(), diffs)
+		return nil
 	})
+}
+
+func heldDiff(c *review.Comparison, change review.Change) string {
+	var diff strings.Builder
+	_ = c.Diff(&diff, []review.Change{change}, true) // the text says why a held change cannot be shown
+	return strings.TrimLeft(diff.String(), "\n")
 }
 
 func (a *app) discardReview(ctx context.Context, r *review.Review, paths []string) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ import (
 	"pier/runner/review"
 )
 
-// applyFlags concern only a review.
+// applyFlags concern only a review, but for held.
 type applyFlags struct {
 	branch, message   string
 	pick, held, force bool
@@ -26,7 +25,7 @@ func (f *applyFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	flags.StringVarP(&f.branch, "branch", "b", "", "commit the review to a new branch of this `name`, and leave the checkout as it is")
 	flags.StringVarP(&f.message, "message", "m", "", "the `text` of that commit")
 	flags.BoolVarP(&f.pick, "interactive", "i", false, "choose the review's files from a list")
-	flags.BoolVar(&f.held, "held", false, "say yes to the review's held changes too")
+	flags.BoolVar(&f.held, "held", false, "say yes to all held changes, seen or not")
 	flags.BoolVar(&f.force, "force", false, "take the review's version of files that you have changed too")
 	cmd.MarkFlagsMutuallyExclusive("branch", "force")
 	return cmd
@@ -51,8 +50,9 @@ func (a *app) applyReview(ctx context.Context, r *review.Review, given []string,
 			}
 		}
 		taken, held := review.Split(changes)
+		seen := a.readShown(r.Tree())
 		for _, change := range held {
-			yes, err := f.approves(ctx, c, change, paths)
+			yes, err := f.approves(ctx, c, change, paths, seen)
 			if err != nil {
 				return err
 			} else if yes {
@@ -92,17 +92,18 @@ func pickChanges(ctx context.Context, changes []review.Change) (chosen []review.
 }
 
 // approves asks about a held change. With nobody to ask, to name the file itself is the yes; to name a folder is not.
-func (f applyFlags) approves(ctx context.Context, c *review.Comparison, change review.Change, named []string) (bool, error) {
+func (f applyFlags) approves(ctx context.Context, c *review.Comparison, change review.Change, named []string, seen *shown) (bool, error) {
 	if f.held {
 		return true, nil
 	}
-	var diff strings.Builder
-	if err := c.Diff(&diff, []review.Change{change}, true); err != nil {
-		return false, err
-	}
-	answer, err := terminal.New().Ask(ctx, approve.Question{Kind: approve.Confirm, Subject: "Apply the held change to " + change.Path + "?", Detail: strings.TrimLeft(diff.String(), "\n")})
+	diff := heldDiff(c, change)
+	answer, err := terminal.New().Ask(ctx, approve.Question{Kind: approve.Confirm, Subject: "Apply the held change to " + change.Path + "?", Detail: diff})
 	if errors.Is(err, approve.ErrNobody) {
-		return slices.Contains(named, change.Path), nil
+		yes := slices.Contains(named, change.Path)
+		if err := seen.check(change.Path, diff); yes && errors.Is(err, errShownOther) {
+			return false, fmt.Errorf("nothing was applied, because of %s: %w", plain.Line(change.Path), err)
+		}
+		return yes, nil
 	}
 	return answer.Yes(), err
 }
