@@ -43,6 +43,7 @@ func works() []work {
 		{name: "gosrc", group: "large", peers: both, run: goSource},
 		{name: "npm", group: "large", run: npmInstall},
 		{name: "session", group: "large", peers: "pi", run: largeSession},
+		{name: "history", group: "large", peers: "pi", via: "terminal", run: sessionTree},
 		{name: "skills", group: "large", peers: both, run: manySkills},
 		{name: "rules", group: "large", peers: both, run: manyRules},
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"pier/agent/session"
 )
@@ -62,9 +63,11 @@ func (s *sessionFile) bash(output string) {
 	s.message("toolResult", fmt.Sprintf(`"toolCallId":%q,"toolName":"bash","content":[{"type":"text","text":%q}],"isError":false`, id, output))
 }
 
-// largeSession continues a session that has been compacted whenever its context filled, as any of that size has.
-func largeSession(t *trial) {
-	const callsInContext = 100
+// callsInContext is how many calls of a long session follow each compaction.
+const callsInContext = 100
+
+// withLongSession has a session that has been compacted whenever its context filled, as any of that size has.
+func (t *trial) withLongSession() (p *place, label string) {
 	megabytes, p := t.size(100), t.seen("")
 	p.storeSession(func(s *sessionFile) {
 		for s.bytes < megabytes*1e6 {
@@ -79,7 +82,12 @@ func largeSession(t *trial) {
 			s.assistant("Done.")
 		}
 	})
-	label, turns := fmt.Sprintf("a session of %d MB", megabytes), t.repeats(10)
+	return p, fmt.Sprintf("a session of %d MB", megabytes)
+}
+
+func largeSession(t *trial) {
+	p, label := t.withLongSession()
+	turns := t.repeats(10)
 	for i := range t.repeats(3) {
 		run := p.weigh(label, smallSandbox(), script{calls: t.sums(turns), resume: true})
 		if want := callsInContext + (i+1)*turns; len(run.results) != want {
@@ -87,5 +95,18 @@ func largeSession(t *trial) {
 		}
 		t.time(label+": resume", lead(5), run.firstRequest())
 		t.time(label+": turn", lead(3), run.gaps()...)
+	}
+}
+
+func sessionTree(t *trial) {
+	p, label := t.withLongSession()
+	for range t.repeats(3) {
+		p.atKeyboard(true, func(s *screen, ready time.Duration) {
+			t.time(label+": first frame", lead(2), ready)
+			s.press("\x7f/tre")
+			p.echo(s, "e", "tree")
+			time.Sleep(200 * time.Millisecond) // for the menu of commands to be drawn
+			t.time(label+": /tree", lead(2), p.echo(s, "\r", map[string]string{"pier": "Tree (", "pi": "Session Tree"}[t.agent]))
+		})
 	}
 }

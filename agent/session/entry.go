@@ -7,6 +7,7 @@ package session
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -65,6 +66,8 @@ type Entry struct {
 
 	// line is the stored form. A message added by this process does without, to halve its memory.
 	line string
+	// storedClass is that of a message that has not been parsed.
+	storedClass class
 }
 
 // Get returns a member of an entry that is not a message.
@@ -125,7 +128,29 @@ func (e *Entry) class() class {
 	case e.Message != nil:
 		return classOf(e.Message.Role, extra(e.Message, "usage") != "")
 	}
-	return classOf(llm.Role(e.Get("message.role").Str), strings.Contains(e.line, `usage"`))
+	return e.storedClass
+}
+
+// mayHaveUsage goes from quote to quote. A search for the word would stop at every "u" of a tool's output.
+func mayHaveUsage(line string) bool {
+	for part := range strings.SplitSeq(line, `"`) {
+		if part == "usage" {
+			return true
+		}
+	}
+	return false
+}
+
+// readCommon reads the members that every entry has. They come first, so the rest of a long line is not passed over.
+func (e *Entry) readCommon() {
+	missing := [...]string{"type", "id", "parentId", "timestamp"}
+	into, left := [...]*string{(*string)(&e.Kind), &e.ID, &e.ParentID, &e.Timestamp}, len(missing)
+	gjson.Parse(e.line).ForEach(func(key, value gjson.Result) bool {
+		if i := slices.Index(missing[:], key.Str); i >= 0 && key.Str != "" {
+			*into[i], missing[i], left = value.Str, "", left-1
+		}
+		return left > 0
+	})
 }
 
 // parseHead leaves out the Message of a [KindMessage], which is most of the work and in a long session seldom wanted.
@@ -134,15 +159,17 @@ func parseHead(line string) (e *Entry, err error) {
 		return nil, errors.New("not a JSON object")
 	}
 	e = &Entry{line: line}
-	e.Kind, e.ID, e.ParentID, e.Timestamp = Kind(e.Get("type").Str), e.Get("id").Str, e.Get("parentId").Str, e.Get("timestamp").Str
+	e.readCommon()
 	if e.ID == "" || !utf8.ValidString(e.ID) {
 		return nil, errors.New("an entry with no usable id")
 	}
 	switch e.Kind {
 	case KindMessage:
-		if e.Get("message.role").Type != gjson.String {
+		role := e.Get("message.role")
+		if role.Type != gjson.String {
 			err = errors.New("a message must be an object with a role")
 		}
+		e.storedClass = classOf(llm.Role(role.Str), llm.Role(role.Str) == llm.RoleToolResult && mayHaveUsage(line))
 	case KindCompaction:
 		e.Message = &llm.Message{Role: llm.RoleCompactionSummary, Summary: e.Get("summary").Str, TokensBefore: int(e.Get("tokensBefore").Int())}
 	case KindBranchSummary:

@@ -20,7 +20,11 @@ import (
 // MaxSize is the size of the largest session file that opens.
 const MaxSize = 1 << 30
 
-const readSize = 128 << 10
+const (
+	readSize = 128 << 10
+	// recentSize is how much of a file's end is kept in memory as it is read. That holds nearly any context.
+	recentSize = 4 << 20
+)
 
 // Read opens the session at path for looking at. Entries added to it are not saved.
 func Read(path string, notice func(string)) (*Tree, error) { return read("", path, notice) }
@@ -56,7 +60,7 @@ type tail struct {
 	unended bool  // the sound part lacks its last newline
 }
 
-// load fills an empty tree from a file. If that is the tree's own, no more of it is in memory at once than lies between two compactions.
+// load fills an empty tree from a file. If that is the tree's own, all but its recent messages start on the shelf.
 func (t *Tree) load(f *os.File, path string, notice func(string)) (end tail, err error) {
 	size, err := bounded.Size(f, MaxSize)
 	if err != nil {
@@ -67,16 +71,22 @@ func (t *Tree) load(f *os.File, path string, notice func(string)) (end tail, err
 	if t.header, err = parseHeader(path, raw); err != nil {
 		return end, err
 	}
-	end = tail{sound: int64(len(raw)), unended: readErr != nil}
-	shelving, damaged, firstDamage := t.file.canShelve(), 0, ""
-	for number := 2; readErr == nil; number++ {
-		raw, readErr = lines.ReadString('\n')
-		line, at := strings.TrimSpace(raw), spanOf(end.sound, len(raw))
-		if end.torn = errors.Is(readErr, io.EOF) && line != "" && !valid(line); end.torn {
+	if end = (tail{sound: int64(len(raw)), unended: readErr != nil}); readErr != nil {
+		return end, unlessEOF(readErr)
+	}
+	shelving, number, damaged, firstDamage := t.file.canShelve(), 1, 0, ""
+	var skim int64
+	if shelving && t.header.Version == Version {
+		skim = size - recentSize
+	}
+	for line := range parsedLines(lines, skim) {
+		number, readErr = number+1, line.readErr
+		if end.torn = errors.Is(readErr, io.EOF) && line.text != "" && !valid(line.text); end.torn {
 			notice(fmt.Sprintf("%s:%d: left out an entry that was not written to its end", path, number))
 			break
 		}
-		if end.sound, end.unended = end.sound+int64(len(raw)), readErr != nil && raw != ""; line == "" {
+		at := spanOf(end.sound, line.size)
+		if end.sound, end.unended = end.sound+int64(line.size), readErr != nil && line.size > 0; line.text == "" {
 			continue
 		}
 		if err := t.loadLine(line, at, damaged > 0, shelving); err != nil {
@@ -85,8 +95,8 @@ func (t *Tree) load(f *os.File, path string, notice func(string)) (end tail, err
 			}
 		}
 	}
-	if !errors.Is(readErr, io.EOF) {
-		return end, readErr
+	if err := unlessEOF(readErr); err != nil {
+		return end, err
 	}
 	if damaged > 1 {
 		firstDamage += fmt.Sprintf(" (and %d more lines)", damaged-1)
@@ -97,11 +107,18 @@ func (t *Tree) load(f *os.File, path string, notice func(string)) (end tail, err
 	return end, nil
 }
 
-func (t *Tree) loadLine(line string, at span, afterDamage, shelving bool) error {
-	if t.header.Version < Version && valid(line) {
-		line = t.upgrade(line)
+func unlessEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	e, err := parseHead(line)
+	return err
+}
+
+func (t *Tree) loadLine(line *storedLine, at span, afterDamage, shelving bool) error {
+	e, err := line.entry, line.err
+	if t.header.Version < Version && valid(line.text) {
+		e, err = parseHead(t.upgrade(line.text))
+	}
 	if err != nil {
 		return err
 	}
@@ -110,12 +127,18 @@ func (t *Tree) loadLine(line string, at span, afterDamage, shelving bool) error 
 	}
 	if e.ParentID != "" && t.placeOf(e.ParentID) == none {
 		// Left as a root, an entry whose parent was damaged would cut off all that came before.
+		if line.borrowed {
+			line.own()
+			e = line.entry
+		}
 		if e.ParentID = ""; afterDamage {
 			e.ParentID, at = t.leaf, span{}
-			e.line, _ = sjson.Set(line, "parentId", t.leaf)
+			e.line, _ = sjson.Set(e.line, "parentId", t.leaf)
 		}
 	}
-	if place := t.index(e, at); e.Kind == KindCompaction && shelving {
+	if place := t.index(e, at); line.borrowed {
+		t.nodes[place].entry = nil
+	} else if e.Kind == KindCompaction && shelving {
 		t.shelve(place)
 	}
 	return nil

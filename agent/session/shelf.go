@@ -11,13 +11,15 @@ import (
 )
 
 // The messages that a compaction has replaced stay in the file alone, so that a long run's memory follows its context
-// and not its age. The tree keeps a node for each, and reads the entry again for whoever asks.
+// and not its age. So do the early ones of a long file that was opened, unless a context needs them.
+// The tree keeps a node for each, and reads the entry again for whoever asks.
 
 // A node is what a tree always has in memory of an entry.
 type node struct {
 	id     string
 	parent int32 // its place among the nodes, or none
 	class  class
+	silent bool // see [Sketch]; known once the node is counted
 	at     span
 	entry  *Entry // nil once it is shelved; a stored message is parsed when it is first fetched
 	// lent makes a shelved entry the same pointer for as long as anyone holds it.
@@ -76,7 +78,7 @@ func (t *Tree) shelve(compaction int32) {
 		kept = compaction
 	}
 	for ; t.shelved < min(kept, compaction); t.shelved++ {
-		if n := &t.nodes[t.shelved]; n.class != notMessage && n.at != (span{}) {
+		if n := &t.nodes[t.shelved]; n.class != notMessage && n.at != (span{}) && n.entry != nil {
 			if n.entry.Message != nil {
 				n.lent = weak.Make(n.entry)
 			}
@@ -121,7 +123,10 @@ func (t *Tree) fetchContext(branch []int32) (entries []*Entry) {
 		n := &t.nodes[place]
 		// The latest reply names the model.
 		if n.class == notMessage || !whole || n.class == reply && !replied {
-			entries = append(entries, t.fetch(place))
+			// The context must not depend on the file, which another program may empty.
+			if entries = append(entries, t.fetch(place)); place >= t.shelved {
+				n.entry = entries[len(entries)-1]
+			}
 		}
 		if !compacted && n.class == notMessage && n.entry.Kind == KindCompaction {
 			compacted, firstKept = true, n.entry.Get("firstKeptEntryId").Str

@@ -63,7 +63,7 @@ func TestShelvingChangesNoAnswer(t *testing.T) {
 		}
 		answers := func(tree *session.Tree) []any {
 			c := tree.Context()
-			return []any{c.Model, c.Fresh, stored(c.Entries), tree.Stats(), stored(tree.Branch(tree.Leaf())), stored(tree.Entries())}
+			return []any{c.Model, c.Fresh, stored(c.Entries), tree.Stats(), tree.Sketches(), stored(tree.Branch(tree.Leaf())), stored(tree.Entries())}
 		}
 		if got, want := answers(tree), answers(whole); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got  %v\nwant %v", got, want)
@@ -93,5 +93,60 @@ func TestCompactedMessagesLeaveMemory(t *testing.T) {
 	}
 	if text := must(tree.Entry(id)).Message.Text(); !strings.Contains(text, "cannot be read again") {
 		t.Errorf("with its file emptied, the message reads %q", text)
+	}
+}
+
+// The start of a long file is only skimmed, in memory that is used again. No answer may show it.
+func TestALongFileOpensAsAShortOneDoes(t *testing.T) {
+	store, notices := newStore(t)
+	var file strings.Builder
+	file.WriteString(`{"type":"session","version":3,"id":"long","cwd":"/project"}` + "\n")
+	for i := range 3000 {
+		members := fmt.Sprintf(`"type":"message","message":{"role":"user","content":"%s"}`, strings.Repeat(fmt.Sprint(i, " "), 500))
+		parent := i - 1
+		switch i % 100 {
+		case 10:
+			members = fmt.Sprintf(`"type":"session_info","name":"name %d"`, i)
+		case 20:
+			members = fmt.Sprintf(`"type":"label","targetId":"e%d","label":"label %d"`, i-1, i)
+		case 30:
+			members += ` damaged`
+		case 40:
+			members = `"type":"message","message":{"role":"toolResult","content":[],"usage":{"input":1}}`
+		case 50:
+			members = `"type":"message","message":{"role":"assistant","content":[{"type":"toolCall","id":"a","name":"bash"}]}`
+		case 60:
+			parent = i - 5
+		case 70:
+			members = fmt.Sprintf(`"type":"message","message":{"role":"user","content":"%s"}`, strings.Repeat("long ", 30_000))
+		}
+		if i == 280 {
+			members = `"type":"compaction","summary":"so far","firstKeptEntryId":"e275"`
+		}
+		fmt.Fprintf(&file, `{"id":"e%d","parentId":"e%d","timestamp":"t%[1]d",%[3]s}`+"\r\n", i, parent, members)
+	}
+	tree := open(t, store, []byte(file.String()))
+	defer tree.Close()
+	whole := must(session.Read(tree.Path(), store.Notice))
+	if len(*notices) != 2 || (*notices)[0] != (*notices)[1] || !strings.Contains((*notices)[0], ":32: skipped") {
+		t.Errorf("the notices are %q", *notices)
+	}
+	answers := func(tree *session.Tree) (all []any) {
+		for e := range tree.All(0) {
+			all = append(all, e.ID, e.ParentID, e.Timestamp)
+		}
+		return append(all, tree.Name(), tree.Labels(), tree.Sketches(), tree.Stats(), stored(tree.Context().Entries), stored(tree.Entries()))
+	}
+	if !reflect.DeepEqual(answers(tree), answers(whole)) {
+		t.Error("the answers differ")
+	}
+	if s := tree.Sketches()[49]; s != (session.Sketch{ID: "e50", Parent: 48, Role: llm.RoleAssistant, Silent: true}) || tree.Stats().Usage.Input != 30 {
+		t.Errorf("got %+v, and %+v", s, tree.Stats())
+	}
+
+	must(0, os.Truncate(tree.Path(), 0))
+	must(0, tree.Move(tree.Leaf()))
+	if runtime.GC(); !reflect.DeepEqual(stored(tree.Context().Entries), stored(whole.Context().Entries)) {
+		t.Error("the context was lost with the file")
 	}
 }

@@ -20,6 +20,12 @@ type Stats struct {
 func (t *Tree) Stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.count()
+	return t.stats
+}
+
+// count takes in the entries that it has not seen yet.
+func (t *Tree) count() {
 	s := &t.stats
 	addUsage := func(text string) {
 		var usage llm.Usage
@@ -39,6 +45,7 @@ func (t *Tree) Stats() Stats {
 			s.UserMessages++
 		case reply:
 			m := t.fetch(t.counted).Message
+			n.silent = m.Text() == "" && !m.Failed()
 			s.AssistantMessages++
 			s.ToolCalls += len(m.ToolCalls())
 			s.Usage.Add(m.Usage)
@@ -50,7 +57,6 @@ func (t *Tree) Stats() Stats {
 		}
 		s.TotalMessages++
 	}
-	return *s
 }
 
 // extra returns the JSON of a member for which a message has no field, or "".

@@ -107,6 +107,10 @@ func (t *Tree) branch(id string) (places []int32) {
 }
 
 func (t *Tree) placeOf(id string) int32 {
+	// Nearly every entry's parent is the one before it, and in a long session the map is too large for the processor's cache.
+	if last := len(t.nodes) - 1; last >= 0 && t.nodes[last].id == id {
+		return int32(last)
+	}
 	if place, found := t.places[id]; found {
 		return place
 	}

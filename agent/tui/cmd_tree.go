@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"pier/agent"
@@ -36,7 +35,8 @@ func (m *model) showTree(string) {
 // openTree starts at an entry, or at the present point if that is "".
 func (m *model) openTree(filter, at string) {
 	tree := m.session.Tree()
-	items, present := treeItems(tree, filter)
+	labels := tree.Labels()
+	items, present := treeItems(tree, labels, filter)
 	toggle := func(to string) func(picker.Item) {
 		return func(item picker.Item) {
 			if to == filter {
@@ -53,7 +53,15 @@ func (m *model) openTree(filter, at string) {
 		Title: "Tree (" + filter + ")", Start: at, Ordered: true,
 		Hint:  m.keys.Name(keys.EditLabel) + " label · " + m.keys.Name(keys.NextFilter) + " filter",
 		Items: func() []picker.Item { return items },
-		Pick:  func(item picker.Item) { m.leaveFor(item.Value) },
+		Describe: func(item *picker.Item) {
+			if entry, err := tree.Entry(item.Value); err == nil {
+				item.Label, item.Role = describeEntry(entry)
+			}
+			if label := labels[item.Value].Text; label != "" {
+				item.Label = "[" + label + "] " + item.Label
+			}
+		},
+		Pick: func(item picker.Item) { m.leaveFor(item.Value) },
 		Actions: map[keys.Action]func(picker.Item){
 			keys.FilterDefault: toggle("default"), keys.FilterNoTools: toggle("no-tools"), keys.FilterUser: toggle("user-only"),
 			keys.FilterLabeled: toggle("labeled-only"), keys.FilterAll: toggle("all"),
@@ -61,7 +69,7 @@ func (m *model) openTree(filter, at string) {
 			keys.EditLabel: func(item picker.Item) {
 				back := func() { m.openTree(filter, item.Value) }
 				if item.Value != "" {
-					m.askText("Label (empty removes it)", tree.Labels()[item.Value].Text, func(label string) {
+					m.askText("Label (empty removes it)", labels[item.Value].Text, func(label string) {
 						m.failed(tree.SetLabel(item.Value, label))
 						back()
 					}, back)
@@ -72,25 +80,31 @@ func (m *model) openTree(filter, at string) {
 }
 
 // treeItems lists the entries that pass a filter, each branch whole and indented where it forks.
-// It also returns the last of them on the present branch.
-func treeItems(tree *session.Tree, filter string) (items []picker.Item, present string) {
-	labels := tree.Labels()
+// It also returns the last of them on the present branch. The items have no text yet: most of that is in the file alone.
+func treeItems(tree *session.Tree, labels map[string]session.Label, filter string) (items []picker.Item, present string) {
+	leaf, sketches := tree.Leaf(), tree.Sketches()
 	// An entry that is left out hands its children to the nearest one above it that is shown.
-	shownAs, children := map[string]string{}, map[string][]picker.Item{}
-	for entry := range tree.All(0) {
-		id, parent := strings.Clone(entry.ID), shownAs[entry.ParentID] // the entry's own would keep its text in memory
-		if shownAs[id] = parent; passes(entry, filter, labels[id].Text != "") {
-			shownAs[id], children[parent] = id, append(children[parent], describeEntry(id, entry))
+	top, shown := len(sketches), 0
+	shownAs, children := make([]int, top), make([][]int, top+1)
+	for i, s := range sketches {
+		parent := top
+		if s.Parent >= 0 {
+			parent = shownAs[s.Parent]
+		}
+		if shownAs[i] = parent; passes(s, filter, labels[s.ID].Text != "") {
+			shownAs[i], children[parent], shown = i, append(children[parent], i), shown+1
+		}
+		if s.ID == leaf && shownAs[i] != top {
+			present = sketches[shownAs[i]].ID
 		}
 	}
-	present = shownAs[tree.Leaf()]
 
 	type visit struct {
-		item         picker.Item
+		entry        int
 		first, below string // the lines before it, and before what follows it
 	}
 	var stack []visit
-	push := func(parent, lines string) {
+	push := func(parent int, lines string) {
 		if runes := utf8.RuneCountInString(lines); runes > deepestLead {
 			lines = "…" + string([]rune(lines)[runes-deepestLead+1:])
 		}
@@ -105,59 +119,54 @@ func treeItems(tree *session.Tree, filter string) (items []picker.Item, present 
 			}
 		}
 	}
-	for push("", ""); len(stack) > 0; {
+	items = make([]picker.Item, 0, shown)
+	for push(top, ""); len(stack) > 0; {
 		next := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		item := next.item
-		if label := labels[item.Value].Text; label != "" {
-			item.Label = "[" + label + "] " + item.Label
-		}
-		if item.Lead = next.first; item.Value == present {
+		item := picker.Item{Value: sketches[next.entry].ID, Lead: next.first}
+		if item.Value == present {
 			item.Lead += "● "
 		}
 		items = append(items, item)
-		push(item.Value, next.below)
+		push(next.entry, next.below)
 	}
 	return items, present
 }
 
-func passes(entry *session.Entry, filter string, labelled bool) bool {
-	message := entry.Message
+func passes(entry session.Sketch, filter string, labelled bool) bool {
 	switch {
 	case filter == "all":
 		return true
 	case filter == "labeled-only":
 		return labelled
-	case message == nil || message.Role == llm.RoleSystem:
+	case entry.Role == "" || entry.Role == llm.RoleSystem:
 		return false
 	case filter == "user-only":
-		return message.Role == llm.RoleUser
-	case message.Role == llm.RoleToolResult:
+		return entry.Role == llm.RoleUser
+	case entry.Role == llm.RoleToolResult:
 		return filter != "no-tools"
 	}
-	return message.Role != llm.RoleAssistant || message.Text() != "" || message.Failed()
+	return !entry.Silent
 }
 
-func describeEntry(id string, entry *session.Entry) picker.Item {
-	item, message := picker.Item{Value: id, Label: string(entry.Kind), Role: theme.Muted}, entry.Message
+func describeEntry(entry *session.Entry) (string, theme.Role) {
+	message := entry.Message
 	if message == nil {
-		return item
+		return string(entry.Kind), theme.Muted
 	}
 	switch message.Role {
 	case llm.RoleUser:
-		item.Label, item.Role = "you: "+message.Text(), theme.Link
+		return "you: " + message.Text(), theme.Link
 	case llm.RoleAssistant:
-		item.Label, item.Role = "model: "+cmp.Or(message.Text(), message.ErrorMessage, "(calls tools)"), theme.Text
+		return "model: " + cmp.Or(message.Text(), message.ErrorMessage, "(calls tools)"), theme.Text
 	case llm.RoleToolResult:
-		item.Label = fmt.Sprintf("%s: %.*s", message.ToolName, searchedOutput, message.Text())
+		return fmt.Sprintf("%s: %.*s", message.ToolName, searchedOutput, message.Text()), theme.Muted
 	case llm.RoleBashExecution:
-		item.Label = "! " + message.Command
+		return "! " + message.Command, theme.Muted
 	case llm.RoleBranchSummary, llm.RoleCompactionSummary:
-		item.Label, item.Role = "summary: "+message.Summary, theme.Label
-	default:
-		item.Label = fmt.Sprint(message.Role, ": ", message.Text())
+		return "summary: " + message.Summary, theme.Label
 	}
-	return item
+	return fmt.Sprint(message.Role, ": ", message.Text()), theme.Muted
 }
 
 // leaveFor moves to an entry, once the user has said what to keep of the branch that they leave.

@@ -28,8 +28,11 @@ type Item struct {
 // A List is items with a cursor.
 type List struct {
 	Items []Item
-	at    int
-	page  int
+	// Describe completes an item that has no label yet. It may be nil.
+	Describe func(*Item)
+
+	at   int
+	page int
 }
 
 // Current returns the item at the cursor.
@@ -66,6 +69,7 @@ func (l *List) View(t *theme.Theme, width, height int) (out []string) {
 	l.page = max(height, 1)
 	top := max(0, min(l.at-l.page/2, len(l.Items)-l.page))
 	visible := l.Items[top:min(top+l.page, len(l.Items))]
+	l.describe(visible)
 	column := 0
 	for _, item := range visible {
 		if item.Detail != "" {
@@ -87,4 +91,12 @@ func (l *List) View(t *theme.Theme, width, height int) (out []string) {
 		out = append(out, row)
 	}
 	return out
+}
+
+func (l *List) describe(items []Item) {
+	for i := range items {
+		if l.Describe != nil && items[i].Label == "" {
+			l.Describe(&items[i])
+		}
+	}
 }

@@ -20,9 +20,11 @@ type Config struct {
 	Query string
 	Start string // the value of the first item to be at the cursor
 	// Items is asked at the start, and again after each action and each pick that keeps the dialog open.
-	Items   func() []Item
-	Ordered bool // a search keeps the order, and wants whole words
-	Stay    bool // a pick does not close it
+	Items func() []Item
+	// Describe completes an item that has no label, once that is drawn or searched. It may be nil.
+	Describe func(*Item)
+	Ordered  bool // a search keeps the order, and wants whole words
+	Stay     bool // a pick does not close it
 
 	Pick    func(Item)
 	Actions map[keys.Action]func(Item)
@@ -40,13 +42,16 @@ type Picker struct {
 
 // New returns a dialog.
 func New(bound *keys.Map, c Config) *Picker {
-	p := &Picker{Config: c, keys: bound, query: editor.New(bound), all: c.Items()}
+	p := &Picker{Config: c, keys: bound, query: editor.New(bound), all: c.Items(), list: List{Describe: c.Describe}}
 	p.query.SetText(c.Query)
 	p.narrow(c.Start)
 	return p
 }
 
 func (p *Picker) narrow(selected string) {
+	if p.query.Text() != "" {
+		p.list.describe(p.all)
+	}
 	if p.Ordered {
 		p.list.Items = Search(p.all, p.query.Text())
 	} else {
