@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"pier/internal/interrupt"
 )
 
 const (
@@ -42,9 +44,7 @@ func (c *courier) listen(r *http.Request) *http.Response {
 			if time.Since(opened) > pause+leastPause {
 				pause = leastPause
 			}
-			select {
-			case <-time.After(max(pause, s.retry)):
-			case <-ctx.Done():
+			if interrupt.Sleep(ctx, max(pause, s.retry)) != nil {
 				return
 			}
 		}
