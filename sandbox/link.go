@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"pier/internal/socket"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/wire"
 	"pier/sandbox/workspace"
@@ -54,7 +55,11 @@ func (in instance) dial(ctx context.Context) (*link, error) {
 
 // dialIn connects to the socket in a folder. An address holds 108 bytes and PIER_HOME may be longer, but a descriptor has a short name.
 func dialIn(dir *os.File) (net.Conn, error) {
-	return net.Dial("unix", fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), control.SocketName))
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), control.SocketName)})
+	if err != nil {
+		return nil, err
+	}
+	return socket.Calm(conn)
 }
 
 func (l *link) open(purpose control.Purpose) (net.Conn, error) {

@@ -44,11 +44,12 @@ func (w *warmer) pausing(handler wire.Handler) wire.Handler {
 	}
 }
 
-// start begins the one walk of this sandbox's life.
+// start warms the sandbox, once in its life.
 func (w *warmer) start(inSandbox bool) {
 	w.once.Do(func() {
 		w.began = time.Now()
 		if inSandbox {
+			go keepShellMapped()
 			go w.walk()
 		}
 	})

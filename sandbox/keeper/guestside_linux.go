@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"pier/internal/socket"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/workspace"
 )
@@ -94,6 +95,9 @@ type runSet struct {
 func (s *runSet) start(file *os.File, serve func(io.ReadWriteCloser)) {
 	defer file.Close()
 	conn, err := net.FileConn(file)
+	if stream, ok := conn.(*net.UnixConn); ok {
+		conn, err = socket.Calm(stream)
+	}
 	if err != nil {
 		return // the run sees its stream close
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/socket"
 	"pier/sandbox/keeper/control"
 )
 
@@ -109,7 +110,10 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	}
 	switch control.Purpose(purpose[0]) {
 	case control.Commands:
-		newRun(k, conn).serve()
+		if conn, err := socket.Calm(conn); err == nil {
+			defer conn.Close()
+			newRun(k, conn).serve()
+		}
 	case control.Stream:
 		k.mu.Lock()
 		defer k.mu.Unlock()

@@ -9,8 +9,7 @@ import (
 	"net"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"pier/internal/socket"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/workspace"
 )
@@ -18,7 +17,7 @@ import (
 // A run is one pier process's command connection.
 type run struct {
 	*keeper
-	conn *net.UnixConn
+	conn net.Conn
 
 	shareKey  string        // guarded by keeper.mu
 	alone     bool          // guarded by keeper.mu
@@ -31,7 +30,7 @@ type run struct {
 
 var errBusy = errors.New("in use by another run")
 
-func newRun(k *keeper, conn *net.UnixConn) *run {
+func newRun(k *keeper, conn net.Conn) *run {
 	return &run{keeper: k, conn: conn, calls: map[control.Mark]func() workspace.Report{}}
 }
 
@@ -181,18 +180,8 @@ func (r *run) leave() {
 // dropDeparted detaches the runs that have hung up, so that no decision hangs on whose goroutine was first to wake.
 func (k *keeper) dropDeparted() {
 	for r := range k.runs {
-		if hungUp(r.conn) {
+		if socket.HungUp(r.conn) {
 			r.leave()
 		}
 	}
-}
-
-func hungUp(conn *net.UnixConn) bool {
-	polled := []unix.PollFd{{Events: unix.POLLRDHUP}}
-	err := withDescriptor(conn, func(fd int) error {
-		polled[0].Fd = int32(fd)
-		_, err := unix.Poll(polled, 0)
-		return err
-	})
-	return err == nil && polled[0].Revents != 0
 }

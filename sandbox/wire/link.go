@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"sync/atomic"
 )
 
@@ -90,13 +89,13 @@ func (l *link) Read(p []byte) (int, error) {
 
 // Write relies on yamux writing a header and then its body, each whole, from one goroutine.
 func (l *link) Write(p []byte) (int, error) {
-	if l.keeps(p) {
-		l.pending = append(l.pending, p...)
+	kept := l.keeps(p)
+	if l.pending = append(l.pending, p...); kept {
 		return len(p), nil
 	}
-	frame := net.Buffers{l.pending, p}
+	frames := l.pending
 	l.pending = l.pending[:0]
-	if _, err := frame.WriteTo(l.ReadWriteCloser); err != nil {
+	if _, err := l.ReadWriteCloser.Write(frames); err != nil {
 		// Let the reading side end the session, so that every stream reports the same loss.
 		l.ReadWriteCloser.Close()
 	}
