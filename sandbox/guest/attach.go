@@ -84,9 +84,9 @@ func (c *console) open(size *wire.WindowSize) error {
 		}
 		c.child = append(c.child, child)
 		if end == writeEnd {
-			c.input = own
+			c.input = pollable(own)
 		} else {
-			c.outputs = append(c.outputs, own)
+			c.outputs = append(c.outputs, pollable(own))
 		}
 	}
 	return nil

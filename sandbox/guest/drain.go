@@ -142,7 +142,7 @@ func (d *drain) readFlood() {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.source = os.NewFile(uintptr(fd), "pipe")
+	d.source = pollable(fd)
 	_ = d.source.SetReadDeadline(d.deadline) // cannot fail on an open pipe
 }
 

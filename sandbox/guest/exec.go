@@ -14,6 +14,8 @@ import (
 	"pier/sandbox/wire"
 )
 
+const moment = 2 * time.Millisecond
+
 // exec runs a command, and sends the end of its output as it grows and when it exits.
 func (s *Server) exec(ctx context.Context, r *run, stream *wire.Stream) error {
 	var request wire.Exec
@@ -27,11 +29,44 @@ func (s *Server) exec(ctx context.Context, r *run, stream *wire.Stream) error {
 	}
 	output := &capture{logs: &s.logs}
 	defer output.close()
-	drain := startDrain(source, output, &s.floodSlot)
+	result := wire.ExecResult{Done: true}
+	if !collectAtOnce(p, source, output) {
+		result.TimedOut = s.follow(ctx, stream, p, pollable(source), output, request.Timeout)
+	}
+	result.Output, result.ExitCode = output.snapshot(), p.result()
+	result.Notice = strings.TrimSpace(p.notice + "\n" + r.disk.takeVerdict())
+	return stream.Answer(result, []byte(result.Text))
+}
 
+// collectAtOnce gives a process a moment to exit, since many do before it would be worth following them.
+// If that is the end of its output too, it closes the pipe and reports true.
+func collectAtOnce(p *process, source int, output *capture) bool {
+	select {
+	case <-p.exited:
+	case <-time.After(moment):
+		return false
+	}
+	var buffer [4 << 10]byte
+	for range 2 {
+		n, err := unix.Read(source, buffer[:])
+		if err != nil {
+			break
+		}
+		if n == 0 {
+			unix.Close(source)
+			return true
+		}
+		_, _ = output.Write(buffer[:n]) // it cannot fail
+	}
+	return false
+}
+
+// follow collects a process's output until it exits, and reports that as it grows.
+func (s *Server) follow(ctx context.Context, stream *wire.Stream, p *process, source *os.File, output *capture, timeout time.Duration) (timedOut bool) {
+	drain := startDrain(source, output, &s.floodSlot)
 	finished := make(chan bool, 1)
 	go func() {
-		timedOut := s.await(stream.UntilCancelled(ctx), p, request.Timeout)
+		timedOut := s.await(stream.UntilCancelled(ctx), p, timeout)
 		drain.finish()
 		finished <- timedOut
 	}()
@@ -47,37 +82,35 @@ func (s *Server) exec(ctx context.Context, r *run, stream *wire.Stream) error {
 				_ = stream.Send(wire.ExecResult{Output: now}, []byte(now.Text)) // a broken stream cancels the call
 			}
 		case timedOut := <-finished:
-			result := wire.ExecResult{Output: output.snapshot(), Done: true, ExitCode: p.result(), TimedOut: timedOut}
-			result.Notice = strings.TrimSpace(p.notice + "\n" + r.disk.takeVerdict())
-			return stream.Answer(result, []byte(result.Text))
+			return timedOut
 		}
 	}
 }
 
 // startCaptured starts a program with no input, and returns the pipe that has all its output.
-func (s *Server) startCaptured(r *run, request wire.Exec) (*process, *os.File, error) {
+func (s *Server) startCaptured(r *run, request wire.Exec) (_ *process, source int, _ error) {
 	// Calls take turns, so that a burst of them holds one thread.
 	s.starting.Lock()
 	defer s.starting.Unlock()
 	s.network.mendTrust()
 	program, err := prepare(request)
 	if err != nil {
-		return nil, nil, err
+		return nil, 0, err
 	}
 	if s.null == nil {
 		if s.null, err = os.Open(os.DevNull); err != nil {
-			return nil, nil, err
+			return nil, 0, err
 		}
 	}
 	source, sink, err := pipe(readEnd)
 	if err != nil {
-		return nil, nil, err
+		return nil, 0, err
 	}
 	defer unix.Close(sink)
 	p, err := s.launcher.start(r.id, program, [3]int{int(s.null.Fd()), sink, sink}, false)
 	if err != nil {
-		source.Close()
-		return nil, nil, err
+		unix.Close(source)
+		return nil, 0, err
 	}
 	return p, source, nil
 }
@@ -113,13 +146,15 @@ const (
 	writeEnd = 1
 )
 
-// pipe returns one end of a new pipe as a file that waits without holding a thread, and the
-// other as an ordinary descriptor for a child.
-func pipe(ownEnd int) (own *os.File, child int, err error) {
+// pipe returns one end of a new pipe that does not block, and the other for a child.
+func pipe(ownEnd int) (own, child int, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
-		return nil, 0, os.NewSyscallError("pipe", err)
+		return 0, 0, os.NewSyscallError("pipe", err)
 	}
-	_ = unix.SetNonblock(ends[ownEnd], true) // cannot fail on a new pipe
-	return os.NewFile(uintptr(ends[ownEnd]), "pipe"), ends[1-ownEnd], nil
+	_, _ = unix.FcntlInt(uintptr(ends[ownEnd]), unix.F_SETFL, unix.O_NONBLOCK) // cannot fail on a new pipe
+	return ends[ownEnd], ends[1-ownEnd], nil
 }
+
+// pollable makes an end from [pipe] into a file that waits without holding a thread.
+func pollable(end int) *os.File { return os.NewFile(uintptr(end), "pipe") }
