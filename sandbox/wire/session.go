@@ -112,8 +112,8 @@ func (s *Session) Handle(kind Kind, handler Handler) {
 // Serve runs handlers until the session ends, and waits for them.
 func (s *Session) Serve() {
 	ctx, cancel := context.WithCancel(context.Background())
-	var handlers sync.WaitGroup
-	defer handlers.Wait()
+	handlers := newCrew()
+	defer handlers.wait()
 	defer cancel()
 
 	// A reset stream leaves the multiplexer's count while its handler still runs.
@@ -136,7 +136,7 @@ func (s *Session) Serve() {
 			stream.Close()
 			continue
 		}
-		handlers.Go(func() {
+		handlers.do(func() {
 			defer func() { <-running }()
 			defer stream.Close()
 			if err := s.dispatch(ctx, stream); err != nil {
