@@ -56,7 +56,17 @@ func (d *direction) open(socket int, events uint32) error {
 	if d.raw, err = d.set.SyscallConn(); err != nil {
 		return err
 	}
-	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(set, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: events}))
+	return watch(uintptr(set), unix.EPOLL_CTL_ADD, socket, events)
+}
+
+func watch(set uintptr, operation, socket int, events uint32) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(int(set), operation, socket, &unix.EpollEvent{Events: events | unix.EPOLLET}))
+}
+
+// empty must come before each try that may lead to a wait: a set that still holds an event need not announce the next.
+func empty(set uintptr) {
+	var event unix.EpollEvent
+	_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, set, uintptr(unsafe.Pointer(&event)), 1, 0, 0, 0)
 }
 
 // transfer never blocks, so the runtime need not know of it.
@@ -73,7 +83,8 @@ func (c *calm) Read(p []byte) (n int, err error) {
 		return 0, nil
 	}
 	var errno syscall.Errno
-	err = c.in.raw.Read(func(uintptr) bool {
+	err = c.in.raw.Read(func(set uintptr) bool {
+		empty(set)
 		n, errno = c.transfer(unix.SYS_RECVFROM, p)
 		return errno != unix.EAGAIN
 	})
@@ -89,33 +100,40 @@ func (c *calm) Read(p []byte) (n int, err error) {
 }
 
 func (c *calm) Write(p []byte) (written int, err error) {
+	var errno syscall.Errno
+	send := func() (done bool) {
+		var n int
+		for errno = 0; written < len(p) && errno == 0; written += n {
+			n, errno = c.transfer(unix.SYS_SENDTO, p[written:])
+		}
+		return errno != unix.EAGAIN
+	}
+	// Room is watched for only while it is lacking. Otherwise each read on the other side would wake this one.
 	var failure error
 	watching := false
 	err = c.out.raw.Read(func(set uintptr) bool {
-		var errno syscall.Errno
-		for n := 0; written < len(p) && errno == 0; written += n {
-			n, errno = c.transfer(unix.SYS_SENDTO, p[written:])
+		if !watching {
+			if send() {
+				return true
+			}
+			if failure = watch(set, unix.EPOLL_CTL_MOD, c.fd, unix.EPOLLOUT); failure != nil {
+				return true
+			}
+			watching = true
 		}
-		full := errno == unix.EAGAIN
-		if errno != 0 && !full {
-			failure = errno
-		} else if full != watching {
-			watching, failure = full, c.watchForRoom(int(set), full)
+		if empty(set); !send() {
+			return false
 		}
-		return !full || failure != nil
+		failure = watch(set, unix.EPOLL_CTL_MOD, c.fd, 0)
+		return true
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return written, explain(err)
+	case failure == nil && errno != 0:
+		return written, os.NewSyscallError("write", errno)
 	}
-	return written, os.NewSyscallError("write", failure)
-}
-
-func (c *calm) watchForRoom(set int, watch bool) error {
-	var event unix.EpollEvent
-	if watch {
-		event.Events = unix.EPOLLOUT
-	}
-	return unix.EpollCtl(set, unix.EPOLL_CTL_MOD, c.fd, &event)
+	return written, failure
 }
 
 // explain gives the poller's error as a [net.Conn] does. It has only two.

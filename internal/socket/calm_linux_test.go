@@ -106,3 +106,24 @@ func TestLastWordsOutliveAHangUp(t *testing.T) {
 		t.Errorf("read %q, %v", text, err)
 	}
 }
+
+// The reader often empties the buffer just as the writer begins to wait for room.
+func TestAFullBufferNeverStallsTheWriter(t *testing.T) {
+	ends := pair(t)
+	go func() {
+		for buffer := make([]byte, tooMuch); ; {
+			if _, err := ends[1].Read(buffer); err != nil {
+				return
+			}
+		}
+	}()
+	if err := unix.SetsockoptInt(ends[0].(*calm).fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 1); err != nil {
+		t.Fatal(err)
+	}
+	_ = ends[0].SetWriteDeadline(time.Now().Add(time.Minute))
+	for i, message := 0, make([]byte, 8<<10); i < 50_000; i++ {
+		if _, err := ends[0].Write(message); err != nil {
+			t.Fatalf("write %d: %v", i, err)
+		}
+	}
+}
