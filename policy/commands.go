@@ -114,7 +114,7 @@ func (c Commands) Matches(script string) []Decision {
 func (c Commands) match(words []string, matched map[int]bool, left *effort) {
 	name, args := path.Base(words[0]), words[1:]
 	for program := range c.programs.Candidates([]byte(name)) {
-		if !left.spend(0, len(name)) || !matchStars(program.pattern, name) {
+		if !left.spend(0, len(name)) || !MatchStars(program.pattern, name) {
 			continue
 		}
 		text := strings.Join(args, " ")
@@ -160,7 +160,7 @@ func leadsWith(args, operands []string) bool {
 			continue
 		}
 		for n := len(operands); n >= 0; n-- {
-			possible[n] = possible[n] && mayBeValue || n > 0 && possible[n-1] && matchStars(operands[n-1], arg)
+			possible[n] = possible[n] && mayBeValue || n > 0 && possible[n-1] && MatchStars(operands[n-1], arg)
 		}
 		mayBeValue = false
 	}
@@ -171,7 +171,7 @@ func leadsWith(args, operands []string) bool {
 func hasOption(args []string, option string) bool {
 	var letters strings.Builder
 	for _, arg := range args {
-		if name, _, _ := strings.Cut(arg, "="); matchStars(option, arg) || matchStars(option, name) {
+		if name, _, _ := strings.Cut(arg, "="); MatchStars(option, arg) || MatchStars(option, name) {
 			return true
 		}
 		if isOptionGroup(arg) {

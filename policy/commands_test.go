@@ -58,7 +58,7 @@ func FuzzStars(f *testing.F) {
 	f.Add("a*b*b", "abab")
 	f.Fuzz(func(t *testing.T, pattern, text string) {
 		oracle, err := regexp.Compile(`(?s)^` + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + `$`)
-		if err == nil && utf8.ValidString(text) && matchStars(pattern, text) != oracle.MatchString(text) {
+		if err == nil && utf8.ValidString(text) && MatchStars(pattern, text) != oracle.MatchString(text) {
 			t.Errorf("%q and %s differ on %q", pattern, oracle, text)
 		}
 	})

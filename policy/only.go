@@ -95,13 +95,13 @@ func (kind List) matches(pattern, subject string) bool {
 	case slices.Contains(strings.Split(subject, "/"), ".."):
 		return false
 	case kind == Models:
-		return matchStars(strings.ToLower(pattern), strings.ToLower(subject))
+		return MatchStars(strings.ToLower(pattern), strings.ToLower(subject))
 	case strings.HasPrefix(subject, "npm:"):
 		// In place of a version npm takes another package's name or an address, which a star must not cover.
 		_, version, _ := strings.Cut(strings.TrimPrefix(subject, "npm:@"), "@")
-		return !strings.ContainsAny(version, ":/") && matchStars(pattern, subject)
+		return !strings.ContainsAny(version, ":/") && MatchStars(pattern, subject)
 	}
-	return matchStars(pattern, subject)
+	return MatchStars(pattern, subject)
 }
 
 func isURL(text string) bool {

@@ -135,7 +135,7 @@ func matchNames(pattern, names []string) bool {
 		case p < len(pattern) && pattern[p] == "**":
 			p++
 			afterStars, resume = p, i
-		case p < len(pattern) && i < len(names) && matchStars(pattern[p], names[i]):
+		case p < len(pattern) && i < len(names) && MatchStars(pattern[p], names[i]):
 			p, i = p+1, i+1
 		case afterStars >= 0 && resume < len(names):
 			resume++

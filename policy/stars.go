@@ -2,8 +2,8 @@ package policy
 
 import "strings"
 
-// matchStars matches text against a pattern in which "*" is any run of characters. It never goes back.
-func matchStars(pattern, text string) bool {
+// MatchStars matches text against a pattern in which "*" is any run of characters. It never goes back.
+func MatchStars(pattern, text string) bool {
 	start, pattern, more := strings.Cut(pattern, "*")
 	text, ok := strings.CutPrefix(text, start)
 	if !more {

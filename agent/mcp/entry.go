@@ -111,24 +111,12 @@ func (rules *exposureRules) UnmarshalJSON(data []byte) (err error) {
 func (e Entry) exposureOf(tool string) Exposure {
 	i := slices.IndexFunc(e.ToolExposure, func(r exposureRule) bool { return r.pattern == tool })
 	if i < 0 {
-		i = slices.IndexFunc(e.ToolExposure, func(r exposureRule) bool { return wildcard(r.pattern, tool) })
+		i = slices.IndexFunc(e.ToolExposure, func(r exposureRule) bool { return policy.MatchStars(r.pattern, tool) })
 	}
 	if i < 0 || tool == "" {
 		return e.Exposure
 	}
 	return e.ToolExposure[i].exposure
-}
-
-// wildcard matches a pattern in which * stands for any characters.
-func wildcard(pattern, name string) bool {
-	parts := strings.Split(pattern, "*")
-	name, found := strings.CutPrefix(name, parts[0])
-	for _, part := range parts[min(1, len(parts)-1) : len(parts)-1] {
-		if found {
-			_, name, found = strings.Cut(name, part)
-		}
-	}
-	return found && len(parts) > 1 && strings.HasSuffix(name, parts[len(parts)-1])
 }
 
 // address is nil for a stdio server.

@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"pier/agent/resource"
 	"pier/internal/home"
@@ -62,12 +59,6 @@ func TestExposure(t *testing.T) {
 			t.Errorf("%q is %s, want %s", tool, got, want)
 		}
 	}
-	rapid.Check(t, func(t *rapid.T) {
-		pattern, name := rapid.StringMatching(`[ab]{0,2}\*[ab*]{0,4}`).Draw(t, "pattern"), rapid.StringMatching(`[ab]{0,5}`).Draw(t, "name")
-		if want := regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(name); wildcard(pattern, name) != want {
-			t.Fatalf("want %v", want)
-		}
-	})
 }
 
 func TestCredentialsAmongArguments(t *testing.T) {
