@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"pier/internal/interrupt"
 	"pier/runner"
 )
 
@@ -55,10 +56,7 @@ func (s *Set) connect(ctx context.Context, c *connection) (l *link, err error) {
 				err = fmt.Errorf("%w (it asks for a wait of %d seconds)", err, asked)
 				break
 			}
-			select {
-			case <-time.After(max(250*time.Millisecond<<retries, time.Duration(asked)*time.Second)):
-			case <-ctx.Done():
-			}
+			_ = interrupt.Sleep(ctx, max(250*time.Millisecond<<retries, time.Duration(asked)*time.Second)) // the next attempt sees that ctx has ended
 		} else if l.session == nil && protocol != statelessProtocol && serversRefusal(err) {
 			protocol = statelessProtocol
 		} else {

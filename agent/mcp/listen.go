@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -83,7 +84,7 @@ func (s *listener) relay(opened func()) (again bool) {
 	lines.Buffer(nil, maxMessage)
 	var event []byte
 	var id string
-	for lines.Scan() {
+	for len(event) <= maxMessage && lines.Scan() {
 		event = append(append(event, lines.Bytes()...), '\n')
 		switch name, value, _ := bytes.Cut(lines.Bytes(), []byte(":")); {
 		case string(name) == "id":
@@ -99,6 +100,10 @@ func (s *listener) relay(opened func()) (again bool) {
 				s.request.Header.Set("Last-Event-Id", id)
 			}
 		}
+	}
+	if len(event) > maxMessage || errors.Is(lines.Err(), bufio.ErrTooLong) {
+		s.link.end(errTooLarge)
+		return false
 	}
 	return true
 }

@@ -66,6 +66,35 @@ func TestSessionOutlivesItsStreamOfNotifications(t *testing.T) {
 	}
 }
 
+func TestEndlessNotificationEndsTheSession(t *testing.T) {
+	for name, piece := range map[string]string{"many lines": "data: " + strings.Repeat("x", 1<<20) + "\n", "one line": strings.Repeat("x", 1<<20)} {
+		t.Run(name, func(t *testing.T) {
+			var gets, handshakes atomic.Int32
+			called, dropped := make(chan struct{}), make(chan struct{})
+			set := serve(t, "/", func(x exchange) bool {
+				if x.method == "initialize" {
+					handshakes.Add(1)
+				}
+				if x.method != http.MethodGet || gets.Add(1) > 1 {
+					return false
+				}
+				defer close(dropped)
+				x.events("")
+				<-called
+				x.events(strings.Repeat(piece, maxMessage>>20+1))
+				<-x.request.Context().Done()
+				return true
+			})
+			wantOutcome(t, set, "ran")
+			close(called)
+			<-dropped
+			if wantOutcome(t, set, "ran"); handshakes.Load() != 2 {
+				t.Errorf("%d handshakes", handshakes.Load())
+			}
+		})
+	}
+}
+
 func TestAnswerIsTakenUpWhereItBrokeOff(t *testing.T) {
 	var id atomic.Value
 	wantOutcome(t, serve(t, "/", func(x exchange) bool {
