@@ -46,15 +46,7 @@ func (p *Prepared) Scratch(ctx context.Context, use func(*wire.Client) error) er
 }
 
 func scratchSpec(p *Prepared, guestDir, etcDir string) *specs.Spec {
-	return build(
-		ownNamespaces, loopbackOnly, readOnlyRoot, noNewPrivileges, filterSyscalls, kernelFiles,
-		hostToolchain(p.image),
-		runGuest(guestDir, "setup"),
-		asUser(control.UID, control.GID),
-		onlyCapabilities(),
-		limit(p.config.Limits),
-		sharedMemory(p.config.Limits.Memory/4),
-		lowPorts,
+	return confinedSpec(p, runGuest(guestDir, "setup"),
 		environment(images.Env(p.image.Env).Rootless(HomeDir, control.GuestTmp)),
 		generatedFiles(etcDir),
 		inMemory(control.GuestTmp, p.config.Limits.Memory),

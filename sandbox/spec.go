@@ -24,17 +24,23 @@ const (
 	hostname   = "sandbox"
 )
 
-// workSpec is the container that runs what the model asks for.
-func workSpec(p *Prepared, in instance, guestDir string) *specs.Spec {
-	return build(
+// confinedSpec is a container for untrusted programs that get no root.
+func confinedSpec(p *Prepared, guest option, more ...option) *specs.Spec {
+	return build(append([]option{
 		ownNamespaces, loopbackOnly, readOnlyRoot, noNewPrivileges, filterSyscalls, kernelFiles,
 		hostToolchain(p.image),
-		runGuest(guestDir, "serve"),
+		guest,
 		asUser(control.UID, control.GID),
 		onlyCapabilities(),
 		limit(p.config.Limits),
-		sharedMemory(p.config.Limits.Memory/4),
+		sharedMemory(p.config.Limits.Memory / 4),
 		lowPorts,
+	}, more...)...)
+}
+
+// workSpec is the container that runs what the model asks for.
+func workSpec(p *Prepared, in instance, guestDir string) *specs.Spec {
+	return confinedSpec(p, runGuest(guestDir, "serve"),
 		environment(images.Env(p.image.Env).Rootless(HomeDir, Workspace, control.GuestTmp)),
 		generatedFiles(in.etcDir()),
 		volume(p.project.homeVolume(), HomeDir),
