@@ -157,17 +157,19 @@ func (c Change) Diff() string {
 		text += fmt.Sprintf("It becomes %s.\n", after)
 	}
 	// Bytes that are not text are spelled out, not summed up: a shell runs such a file all the same.
-	spell := func(data []byte) []byte {
+	spell := func(which string, data []byte) []byte {
 		if utf8.Valid(data) {
 			return data
 		}
+		// Unsaid, a file that has the quotes in it would look the same.
+		text += fmt.Sprintf("The %s version is not text, so pier shows each of its lines in quotes.\n", which)
 		var spelled []byte
 		for line := range bytes.Lines(data) {
 			spelled = fmt.Appendf(spelled, "%q\n", line)
 		}
 		return spelled
 	}
-	_, hunks, _ := bytes.Cut(diff.Diff("a", spell(c.before.data), "b", spell(c.after.data)), []byte("+++ b\n"))
+	_, hunks, _ := bytes.Cut(diff.Diff("a", spell("old", c.before.data), "b", spell("new", c.after.data)), []byte("+++ b\n"))
 	if len(hunks) > 0 {
 		text += fmt.Sprintf("--- a/%s\n+++ b/%s\n%s", name, name, hunks)
 	}
