@@ -169,6 +169,29 @@ func TestResumeOffersTheFoldersSessions(t *testing.T) {
 	}
 }
 
+func TestResumeReachesOldSessions(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	model := w.serveModel(t)
+	w.run(t, "pier", "-p", "oldest task")
+	w.run(t, "pier", "-p", "--session-id", "common", "common task")
+	w.run(t, "sh", "-ec", `cd "$PIER_HOME"/sessions/*; for i in $(seq 400); do cp *_common.jsonl $i.jsonl; done`)
+
+	term, cmd := ttytest.New(t), w.command("pier", "-r", "-p", "more")
+	term.Start(cmd)
+	for _, rest := range []string{"(202)", "(2)"} {
+		term.Expect("common task")
+		term.Type("/Older")
+		term.Expect(rest)
+		term.Type(ttytest.Enter)
+	}
+	term.Expect("oldest task")
+	term.Type("/oldest" + ttytest.Enter)
+	if err := cmd.Wait(); err != nil || model.Last().Messages[0].Text != "oldest task" {
+		t.Errorf("%v; continued %+v", err, model.Last().Messages)
+	}
+}
+
 func TestTrustIsAskedForAtTheStart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

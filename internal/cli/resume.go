@@ -16,7 +16,7 @@ import (
 	"pier/internal/plain"
 )
 
-// How many sessions --resume offers, and how many an error lists. Each must be read to be described.
+// How many sessions --resume offers at a time, and how many an error lists. Each must be read to be described.
 const (
 	offered = 200
 	listed  = 20
@@ -44,35 +44,54 @@ func chooseSession(ctx context.Context, here []session.Info, all func() []sessio
 	}
 	defer tty.Close()
 	if len(here) > 0 {
-		options := append(sessionOptions(here, false), huh.NewOption("Sessions of all folders…", session.Info{}))
-		if chosen, err := pickSession(ctx, tty, "Continue which session?", options); err != nil || chosen.Path != "" {
+		if chosen, err := pageSessions(ctx, tty, here, true); err != nil || chosen.Path != "" {
 			return chosen, err
 		}
 	}
-	options := sessionOptions(all(), true)
-	if len(options) == 0 {
+	stored := all()
+	if len(stored) == 0 {
 		return session.Info{}, errors.New("there is no session to resume")
 	}
-	return pickSession(ctx, tty, "Continue which session, in its own folder?", options)
+	return pageSessions(ctx, tty, stored, false)
 }
 
-func sessionOptions(stored []session.Info, withFolder bool) (options []huh.Option[session.Info]) {
-	for _, info := range stored[:min(len(stored), offered)] {
-		line := describeSession(info)
-		if withFolder {
-			line += "  (" + plain.Line(info.Cwd) + ")"
-		}
-		options = append(options, huh.NewOption(line, info))
+// pageSessions offers some at a time. It returns no session if the user asks for those of all folders.
+func pageSessions(ctx context.Context, tty *os.File, stored []session.Info, here bool) (session.Info, error) {
+	const older, everywhere = -1, -2
+	title := "Continue which session?"
+	if !here {
+		title = "Continue which session, in its own folder?"
 	}
-	return options
+	for start := 0; ; start += offered {
+		var options []huh.Option[int]
+		for i := start; i < min(start+offered, len(stored)); i++ {
+			line := describeSession(stored[i])
+			if !here {
+				line += "  (" + plain.Line(stored[i].Cwd) + ")"
+			}
+			options = append(options, huh.NewOption(line, i))
+		}
+		if rest := len(stored) - start - offered; rest > 0 {
+			options = append(options, huh.NewOption(fmt.Sprintf("Older sessions (%d)…", rest), older))
+		}
+		if here {
+			options = append(options, huh.NewOption("Sessions of all folders…", everywhere))
+		}
+		switch chosen, err := pick(ctx, tty, title, options); {
+		case err != nil || chosen == everywhere:
+			return session.Info{}, err
+		case chosen != older:
+			return stored[chosen], nil
+		}
+	}
 }
 
-func pickSession(ctx context.Context, tty *os.File, title string, options []huh.Option[session.Info]) (chosen session.Info, err error) {
+func pick(ctx context.Context, tty *os.File, title string, options []huh.Option[int]) (chosen int, err error) {
 	const rows = 15
 	chosen = options[0].Value // where the cursor starts
 	keys := huh.NewDefaultKeyMap()
 	keys.Quit = key.NewBinding(key.WithKeys("ctrl+c", "ctrl+d"))
-	question := huh.NewSelect[session.Info]().Title(title).Options(options...).Height(min(len(options), rows) + 2).Value(&chosen)
+	question := huh.NewSelect[int]().Title(title).Options(options...).Height(min(len(options), rows) + 2).Value(&chosen)
 	form := huh.NewForm(huh.NewGroup(question)).WithKeyMap(keys).WithProgramOptions(tea.WithoutSignalHandler())
 	err = form.WithInput(tty).WithOutput(tty).RunWithContext(ctx)
 	if errors.Is(err, huh.ErrUserAborted) || ctx.Err() != nil {
