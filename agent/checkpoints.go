@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"pier/agent/llm"
+	"pier/agent/session"
 	"pier/internal/patch"
 	"pier/runner"
 	"pier/runner/checkpoint"
@@ -21,7 +23,7 @@ func (s *Session) locator() func() runner.Place {
 	var last runner.Place
 	return func() runner.Place {
 		tree := s.Tree()
-		here := runner.Place{Entry: tree.Leaf()}
+		here := runner.Place{Entry: tree.Leaf(), Mark: markOf(tree)}
 		if s.Activity() != Running {
 			return here
 		}
@@ -45,6 +47,10 @@ func (s *Session) locator() func() runner.Place {
 	}
 }
 
+func markOf(tree *session.Tree) history.Mark {
+	return history.Mark{Session: tree.Header().ID, Newest: tree.Newest()}
+}
+
 // Checkpoints lists the project's, of all sessions, oldest first.
 func (s *Session) Checkpoints() (list []checkpoint.Checkpoint, err error) {
 	err = s.runner.Checkpoints(func(c *checkpoint.Checkpoints) error {
@@ -64,12 +70,12 @@ func (s *Session) Diff(w io.Writer, from, to int) (omitted []string, err error) 
 }
 
 // Undo takes back what this session's last prompt or command did to the project's files, and tells the model so.
-// If the user has changed one of them since, it changes nothing and returns [checkpoint.Conflicts]. With force it
-// saves the user's versions as a checkpoint, and goes on.
+// If the user has changed one of them since, or another run may have, it changes nothing and returns [checkpoint.Conflicts].
+// With force it saves the user's versions as a checkpoint, and goes on.
 func (s *Session) Undo(force bool) (checkpoint.Result, error) {
 	tree := s.Tree()
 	mine := func(call history.Call) bool {
-		_, err := tree.Place(call.Entry)
+		_, err := tree.Place(cmp.Or(call.Entry, call.Newest))
 		return err == nil || call.Run == s.runner.ID()
 	}
 	return s.restore("The user undid changes to the project's files.", func(c *checkpoint.Checkpoints) (checkpoint.Result, error) { return c.Undo(mine, force) })
@@ -92,6 +98,7 @@ func (s *Session) restore(news string, move func(*checkpoint.Checkpoints) (check
 	}
 	defer s.finish(work, nil, false)
 	err = s.runner.Checkpoints(func(c *checkpoint.Checkpoints) error {
+		c.By = markOf(s.Tree())
 		result, err = move(c)
 		return err
 	})
@@ -121,13 +128,22 @@ func (s *Session) CheckpointAt(entryID string) (number int, changes []history.Ch
 	if err != nil {
 		return 0, nil, err
 	}
-	earlier := func(call history.Call) bool {
-		place, _ := tree.Place(entryID) // it has just been found
-		made, err := tree.Place(call.Entry)
-		return call.Entry == "" || err == nil && made < place
+	place, _ := tree.Place(entryID) // it has just been found
+	order := func(call history.Call) history.Order {
+		newest, err := tree.Place(cmp.Or(call.Newest, call.Entry))
+		_, noPrompt := tree.Place(call.Prompt)
+		switch {
+		case err != nil:
+		case newest >= place:
+			return history.Later
+		// The session that this one was forked from may have gone on at any time, but for the calls of a prompt, which follow their entry at once.
+		case call.Session == tree.Header().ID || noPrompt == nil && call.Newest != "" && call.Entry != "":
+			return history.Earlier
+		}
+		return history.Unknown
 	}
 	err = s.runner.Checkpoints(func(c *checkpoint.Checkpoints) error {
-		if number, err = c.At(made.UnixMilli(), earlier); err == nil {
+		if number, err = c.At(made.UnixMilli(), order); err == nil {
 			changes, err = c.Differences(c.Head(), number)
 		}
 		return err

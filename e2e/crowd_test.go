@@ -93,6 +93,28 @@ func TestTwentyRunsInOneProject(t *testing.T) {
 	w.wantTree(t, original)
 }
 
+func TestUndoTakesNoOtherRunsChangeUnasked(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a, b := w.puppet(t, nil), w.puppet(t, nil)
+	a.start(`touch begun; until [ -e /tmp/go ]; do sleep .02; done; echo a >of-a`)
+	w.awaitOnHost(t, "begun")
+
+	t.Log("a write names its file, so it is undone though another run is at work")
+	b.tool("write", "path", "dir/written", "content", "b")
+	w.pier(t, 0, "undo").has("deleted dir/written").lacks("begun")
+
+	b.bash(`touch /tmp/go; until [ -e of-a ]; do sleep .02; done; echo b >of-b`)
+	a.result()
+	a.finish("done")
+	b.finish("done")
+	w.pier(t, 1, "undo").has("of-a: it would", "may have changed it", "--force")
+	w.wantFiles(t, map[string]string{"of-a": "a\n", "of-b": "b\n"})
+	w.pier(t, 0, "undo", "--force")
+	w.pier(t, 0, "redo")
+	w.wantFiles(t, map[string]string{"of-a": "a\n", "of-b": "b\n"})
+}
+
 func (w *world) wantTree(t *testing.T, want map[string]string) {
 	t.Helper()
 	w.wantFiles(t, want)

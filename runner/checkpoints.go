@@ -22,6 +22,7 @@ const maxTitle = 80
 // A Place is where in a conversation a call is made.
 type Place struct {
 	Entry string // the session's last
+	history.Mark
 	// Prompt names the prompt that the call serves, and Text is that prompt. With none, the call is undone by itself.
 	Prompt, Text string
 }
@@ -41,19 +42,29 @@ func (r *Runner) Locate(locate func() Place) {
 	r.checkpoints.locate = locate
 }
 
-// checkpointed returns the context in which a call begins.
-func (r *Runner) checkpointed(ctx context.Context, p *passage, rules *rules) context.Context {
-	c := &r.checkpoints
+func (c *checkpoints) place() Place {
 	c.mu.Lock()
 	locate := c.locate
 	c.mu.Unlock()
-	var place Place
-	if locate != nil {
-		place = locate()
+	if locate == nil {
+		return Place{}
 	}
+	return locate()
+}
+
+// checkpointed returns the context in which a call begins.
+func (r *Runner) checkpointed(ctx context.Context, p *passage, rules *rules) context.Context {
+	c := &r.checkpoints
+	place := c.place()
 	call := history.Call{
 		Run: r.id, Entry: place.Entry, Prompt: place.Prompt, Title: r.title(place.Text), What: r.title(strings.Replace(p.subject(), p.Tool+" "+workspace.ProjectMount+"/", p.Tool+" ", 1)),
-		Time: p.record.Time.UnixMilli(), Limit: rules.Limits.Checkpoints,
+		Time: p.record.Time.UnixMilli(), Limit: rules.Limits.Checkpoints, Mark: place.Mark,
+	}
+	if p.Path != "" {
+		call.Reads = slices.Contains([]string{"read", "ls", "find", "grep"}, p.Tool)
+		if inside, ok := strings.CutPrefix(p.Path, workspace.ProjectMount+"/"); ok && !call.Reads {
+			call.Path = r.Mask(inside)
+		}
 	}
 	if call.Prompt == "" {
 		call.Prompt, call.Title, call.What = newID(), call.What, ""
@@ -100,10 +111,11 @@ func (r *Runner) keepCheckpoints(files workspace.Report, err error) {
 
 // withLastCall has what the user approves through a view undone with the prompt that asked for it.
 func (c *checkpoints) withLastCall(view *workspace.View) {
+	mark := c.place().Mark
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if call := c.last; call.Run != "" {
-		call.What, call.Time = "changes that you applied", time.Now().UnixMilli()
+		call.What, call.Time, call.Mark, call.Entry, call.Path = "changes that you applied", time.Now().UnixMilli(), mark, "", ""
 		view.Recorder().Begin(call)
 	}
 }

@@ -88,7 +88,9 @@ func (p *Prepared) attachCopy(ctx context.Context, in instance, terms control.Te
 	defer context.AfterFunc(ctx, func() { _ = guest.Session.Close() })()
 	slow := time.AfterFunc(3*time.Second, func() { fmt.Fprintln(p.config.Progress, "pier: copying the project into the sandbox") })
 	defer slow.Stop()
-	m, err := mirror.Open(ctx, guest, p.mirrorConfig(in, alone))
+	config := p.mirrorConfig(in, alone)
+	config.OthersRunning = func() bool { return in.othersRunning(context.WithoutCancel(ctx), guest) }
+	m, err := mirror.Open(ctx, guest, config)
 	if err != nil {
 		guest.Close()
 		return nil, control.Error("copy the project into the sandbox: " + err.Error())

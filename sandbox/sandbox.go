@@ -15,6 +15,7 @@ import (
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/wire"
 	"pier/sandbox/workspace"
+	"pier/sandbox/workspace/history"
 )
 
 // ErrShared means that another run is in the container, so that its path rules cannot change, or has been, so that it cannot be claimed.
@@ -60,10 +61,14 @@ func (p *Prepared) attach(ctx context.Context, in instance) (_ *Sandbox, err err
 		}
 	}()
 	defer context.AfterFunc(ctx, link.Close)()
-	if accepted, err := link.keeper.Attach(ctx, terms, p.config.Limits.Idle); err != nil {
+	accepted, shared, err := link.keeper.Attach(ctx, terms, p.config.Limits.Idle)
+	if err != nil {
 		return nil, err
 	} else if !accepted {
 		return nil, ErrShared
+	}
+	if err := in.setShared(shared); err != nil {
+		return nil, err
 	}
 	stream, err := link.open(control.Stream)
 	if err != nil {
@@ -99,7 +104,9 @@ func (s *Sandbox) Guest() *wire.Client { return s.guest }
 
 // Begin starts a call. After it, the sandbox sees everything that the user has saved.
 func (s *Sandbox) Begin(ctx context.Context) (Mark, error) {
-	return s.files.begin(ctx)
+	call := history.CallOf(ctx)
+	call.Beside = s.instance.othersRunning(ctx, s.guest)
+	return s.files.begin(history.WithCall(ctx, call))
 }
 
 // End reports what happened in the project since the mark.

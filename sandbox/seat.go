@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -31,9 +30,6 @@ func digestTerms(terms control.Terms) seatTerms {
 }
 
 func (in instance) seatsDir() string { return filepath.Join(in.dir(), "seats") }
-
-// sharedFile exists while a process of another run, even of one that has ended, could be among a run's own.
-func (in instance) sharedFile() string { return filepath.Join(in.dir(), "shared") }
 
 // seated returns the terms of the runs in the container, but for the one whose file is at except.
 func (in instance) seated(except string) (found []seatTerms, err error) {
@@ -87,13 +83,7 @@ func (in instance) takeSeat(terms control.Terms) (_ *seat, alone bool, err error
 	if err := os.MkdirAll(in.seatsDir(), 0o700); err != nil {
 		return nil, false, err
 	}
-	// A run that comes in alone has all processes ended.
-	if len(others) == 0 {
-		err = os.RemoveAll(in.sharedFile())
-	} else {
-		err = os.WriteFile(in.sharedFile(), nil, 0o600)
-	}
-	if err != nil {
+	if err := in.setShared(len(others) > 0); err != nil {
 		return nil, false, err
 	}
 	if s.file, err = os.Create(filepath.Join(in.seatsDir(), rand.Text())); err != nil {
@@ -125,8 +115,8 @@ func (s *seat) mustBeAlone() error {
 
 // claim keeps all other runs out, unless one has been in.
 func (s *seat) claim() error {
-	if _, err := os.Stat(s.instance.sharedFile()); !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, ErrShared)
+	if s.instance.shared() {
+		return ErrShared
 	}
 	s.claimed = true
 	return s.write()

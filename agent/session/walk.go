@@ -51,6 +51,16 @@ func (t *Tree) Place(id string) (uint, error) {
 	return 0, fmt.Errorf("the session has no entry %q", id)
 }
 
+// Newest returns the id of the entry that was added last, on any branch, or "".
+func (t *Tree) Newest() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.nodes) == 0 {
+		return ""
+	}
+	return t.nodes[len(t.nodes)-1].id
+}
+
 // Entry returns the entry with an id.
 func (t *Tree) Entry(id string) (*Entry, error) {
 	place, err := t.Place(id)

@@ -74,7 +74,7 @@ func redoCommand(app *app) *cobra.Command {
 }
 
 func (a *app) restoreCommand(cmd *cobra.Command, restore func(c *checkpoint.Checkpoints, args []string, force bool) (checkpoint.Result, error)) *cobra.Command {
-	force := cmd.Flags().Bool("force", false, "save your own versions of the files in conflict as a checkpoint, and go on")
+	force := cmd.Flags().Bool("force", false, "go on in spite of conflicts; your own versions are saved as a checkpoint")
 	var choice reviewChoice
 	choice.addTo(cmd).RunE = func(_ *cobra.Command, args []string) error {
 		if err := a.checkUndoTarget(choice); err != nil {
@@ -86,7 +86,7 @@ func (a *app) restoreCommand(cmd *cobra.Command, restore func(c *checkpoint.Chec
 			return err
 		})
 		if _, stopped := errors.AsType[checkpoint.Conflicts](err); stopped {
-			return fmt.Errorf("%w\nWith --force, pier saves your versions as a checkpoint and goes on", err)
+			return fmt.Errorf("%w\nWith --force, pier saves your versions as a checkpoint and goes on, and `pier redo` takes that back", err)
 		}
 		if lines := checkpoint.Summary(result.Changes); len(lines) > 0 {
 			fmt.Fprintln(a.stdout, strings.Join(lines, "\n"))

@@ -28,7 +28,7 @@ var (
 	ErrPruned = history.ErrPruned
 )
 
-// Conflicts is the error of a restore that would overwrite the user's work, and has changed nothing.
+// Conflicts is the error of a restore that would overwrite the user's work or might take another run's, and has changed nothing.
 type Conflicts = history.Conflicts
 
 // Checkpoints are those of one project. The sandbox's changes wait while they are open.
@@ -131,15 +131,19 @@ func (c *Checkpoints) Undo(mine func(history.Call) bool, force bool) (Result, er
 		return c.resume(pending, !pending.Redo, force)
 	}
 	steps, alone, err := c.lastPrompt(mine)
-	if err != nil {
+	doubts, failure := c.doubts(steps, alone, mine)
+	if errors.Is(err, ErrNothingToUndo) && len(doubts) > 0 {
+		err = fmt.Errorf("%w that is known to be this session's; its calls overlapped with another run's, which has the changes in `pier checkpoints`", err)
+	}
+	if err := cmp.Or(failure, err); err != nil {
 		return Result{}, err
 	}
 	first := steps[len(steps)-1]
-	result := Result{Title: first.Title}
+	result, restore := Result{Title: first.Title}, history.Restore{To: first.Parent, Force: force, Doubts: doubts}
 	if alone {
-		result.Result, err = c.Restore(history.Restore{To: first.Parent, Force: force})
+		result.Result, err = c.Restore(restore)
 	} else {
-		result.Result, err = c.Revert(steps, history.Call{Prompt: reverts + first.Prompt, Title: "undo of: " + first.Title}, force)
+		result.Result, err = c.Revert(steps, history.Call{Prompt: reverts + first.Prompt, Title: "undo of: " + first.Title}, restore)
 	}
 	return result, err
 }

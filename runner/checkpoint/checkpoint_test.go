@@ -412,7 +412,7 @@ func TestPruningKeepsTheStartOfCurrentRuns(t *testing.T) {
 	defer release()
 	run("running", 3)
 	run("latest", 6)
-	wantError(t, p.goTo(starts["old"]), history.ErrPruned)
+	wantError(t, p.goTo(starts["old"]+1), history.ErrPruned)
 	for number := starts["running"]; number <= turn; number++ {
 		if err := p.goTo(number); err != nil && number > starts["latest"] {
 			t.Fatalf("the latest run lost checkpoint %d: %v", number, err)
@@ -421,7 +421,7 @@ func TestPruningKeepsTheStartOfCurrentRuns(t *testing.T) {
 	p.must(p.goTo(turn))
 
 	run("long", 40)
-	for _, name := range []string{"long", "running"} {
+	for _, name := range []string{"long", "running", "old"} {
 		p.must(p.goTo(starts[name]))
 		p.has("a", noise(starts[name], size))
 	}

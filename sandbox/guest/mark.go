@@ -112,3 +112,13 @@ func otherProcesses() iter.Seq2[int, status] {
 		}
 	}
 }
+
+// othersRunning reports whether another run has a process, whether or not that run is still attached.
+func othersRunning(id runID) bool {
+	for pid, s := range otherProcesses() {
+		if owner := markOf(pid).run(); owner != 0 && owner != id && !s.zombie {
+			return true
+		}
+	}
+	return false
+}

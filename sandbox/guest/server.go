@@ -66,6 +66,7 @@ func (s *Server) Serve(conn io.ReadWriteCloser) {
 	defer s.network.attach(s, r)()
 
 	r.session.Handle(wire.KindPing, func(_ context.Context, stream *wire.Stream) error { return stream.Send(nil, nil) })
+	r.session.Handle(wire.KindOthers, func(_ context.Context, stream *wire.Stream) error { return stream.Send(othersRunning(r.id), nil) })
 	r.session.Handle(wire.KindExec, s.warmer.pausing(func(ctx context.Context, stream *wire.Stream) error { return s.exec(ctx, r, stream) }))
 	r.session.Handle(wire.KindAttach, s.warmer.pausing(func(ctx context.Context, stream *wire.Stream) error { return s.execAttached(ctx, r, stream) }))
 	r.session.Handle(wire.KindReadFile, s.fileCall(serveReadFile))

@@ -69,7 +69,8 @@ func (r *run) answer(request control.Request) (reply control.Reply, err error) {
 	case request.Op == control.OpRetire:
 		return reply, r.retire(reply)
 	case request.Op == control.OpAttach && request.Terms != nil:
-		return reply, r.attach(*request.Terms, request.Idle)
+		reply.Shared, err = r.attach(*request.Terms, request.Idle)
+		return reply, err
 	case !r.attached:
 		return reply, errors.New("not attached")
 	case request.Op == control.OpSetTerms && request.Terms != nil:
@@ -97,26 +98,26 @@ func (r *run) answer(request control.Request) (reply control.Reply, err error) {
 	return reply, fmt.Errorf("bad request %q", request.Op)
 }
 
-func (r *run) attach(terms control.Terms, idle time.Duration) error {
+func (r *run) attach(terms control.Terms, idle time.Duration) (shared bool, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dropDeparted()
 	if err := context.Cause(r.ctx); err != nil {
-		return err
+		return false, err
 	}
 	for other := range r.runs {
 		if other.alone || other.shareKey != terms.ShareKey {
-			return errBusy
+			return false, errBusy
 		}
 	}
 	if err := r.adopt(terms); err != nil {
-		return err
+		return false, err
 	}
 	r.idle.Stop()
 	r.runs[r], r.attached, r.idleAfter = struct{}{}, true, idle
 	r.shared = len(r.runs) > 1
 	r.views.setAttached(true)
-	return nil
+	return r.shared, nil
 }
 
 func (r *run) claim() error {

@@ -149,6 +149,44 @@ func (s Suite) CheckpointsOfLongWork(t *testing.T) {
 	}
 }
 
+// ChangesBesideAnotherRun are marked, since nothing tells whose process made them.
+func (s Suite) ChangesBesideAnotherRun(t *testing.T) {
+	p := s.NewProject(t, nil)
+	boxes := map[string]Box{"A": p.Open(t), "B": p.Open(t)}
+	begin := func(run, script string) (end func()) {
+		mark, err := boxes[run].Begin(history.WithCall(t.Context(), history.Call{Run: run, Prompt: run}))
+		must(t, err)
+		_, err = boxes[run].Guest().Exec(t.Context(), wire.Exec{Command: script, Dir: sandbox.Workspace}, nil)
+		must(t, err)
+		return func() {
+			_, err := boxes[run].End(t.Context(), mark)
+			must(t, err)
+		}
+	}
+	begin("A", `echo >alone`)()
+	begin("B", `echo >in-turn`)()
+	end := begin("A", `true`)
+	begin("B", `echo >overlap`)()
+	end()
+	begin("A", `mkfifo /tmp/in /tmp/out; (read </tmp/in; echo >served; echo >/tmp/out) >/dev/null 2>&1 &`)()
+	begin("B", `echo >/tmp/in; read </tmp/out`)()
+
+	doubted := map[string]bool{}
+	must(t, p.timeline(t, func(timeline *history.Timeline) error {
+		for _, step := range timeline.Steps() {
+			changes, err := timeline.Changes(step.Parent, step.Number)
+			must(t, err)
+			for _, change := range changes {
+				doubted[change.Path] = step.Beside || len(step.Also) > 0
+			}
+		}
+		return nil
+	}))
+	if want := map[string]bool{"alone": false, "in-turn": false, "overlap": true, "served": true}; !maps.Equal(doubted, want) {
+		t.Errorf("in doubt: %v, want %v", doubted, want)
+	}
+}
+
 // TooLargeToUndo is refused.
 func (s Suite) TooLargeToUndo(t *testing.T) {
 	p := s.NewProject(t, nil)

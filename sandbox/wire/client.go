@@ -83,3 +83,12 @@ func (c *Client) ask(ctx context.Context, kind Kind, request, head any, maxBody 
 	})
 	return body, err
 }
+
+// KindOthers is the stream behind [Client.OthersRunning].
+const KindOthers Kind = "others"
+
+// OthersRunning reports whether a process that another run started is alive.
+func (c *Client) OthersRunning(ctx context.Context) (running bool, err error) {
+	_, err = c.ask(ctx, KindOthers, nil, &running, 0)
+	return running, err
+}

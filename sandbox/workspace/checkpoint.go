@@ -73,6 +73,8 @@ func (p place) unsaved(err error) error {
 	case errors.Is(err, history.ErrTooLarge):
 		refusal.Decision.Reason += " within limits.checkpoints"
 		refusal.Decision.Remedy = "raise limits.checkpoints in their policy, or make the change on the host"
+	case errors.Is(err, history.ErrTooMany):
+		refusal.Decision.Remedy = "have the work split over several calls, or list the folder under paths.private"
 	case errors.Is(err, history.ErrUnfinished):
 		refusal.Decision.Remedy = "run `pier undo` or `pier redo`"
 	case errors.Is(err, unix.EACCES):

@@ -27,9 +27,9 @@ type Client struct {
 func NewClient(conn net.Conn) *Client { return &Client{conn: conn, replies: json.NewDecoder(conn)} }
 
 // Attach enters the container, unless it has a run with other terms. The container stops when it has had no run for idle.
-func (c *Client) Attach(ctx context.Context, terms Terms, idle time.Duration) (accepted bool, err error) {
+func (c *Client) Attach(ctx context.Context, terms Terms, idle time.Duration) (accepted, shared bool, err error) {
 	reply, err := c.ask(ctx, Request{Op: OpAttach, Terms: &terms, Idle: idle})
-	return !reply.Busy, err
+	return !reply.Busy, reply.Shared, err
 }
 
 // SetTerms changes the run's terms, unless that would change the rules under another run.

@@ -121,6 +121,7 @@ type Request struct {
 type Reply struct {
 	Error  Error             `json:",omitempty"`
 	Busy   bool              `json:",omitempty"` // refused for another run's sake
+	Shared bool              `json:",omitempty"` // another run is in the container
 	Mark   Mark              `json:",omitempty"`
 	Report *workspace.Report `json:",omitempty"`
 }

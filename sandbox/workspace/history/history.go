@@ -45,6 +45,12 @@ type Call struct {
 	Title  string `json:"title,omitempty"`
 	Entry  string `json:"entry,omitempty"` // the session's last entry as the call began
 	What   string `json:"what,omitempty"`  // the tool, with its command or path
+	Mark
+	// Path is the one file that the tool writes, if that is known. Reads says that it writes none.
+	Path  string `json:"path,omitempty"`
+	Reads bool   `json:"reads,omitempty"`
+	// Beside says that another run may have had processes of its own running.
+	Beside bool `json:"beside,omitempty"`
 	// Background marks what processes did after the call had ended.
 	Background bool  `json:"background,omitempty"`
 	Time       int64 `json:"time,omitempty"`  // Unix milliseconds

@@ -22,6 +22,8 @@ type Step struct {
 	Call
 	// Number names the checkpoint that the step leads to, and Parent the one that it starts from.
 	Number, Parent int
+	// Also has the calls of other runs that may have made some of its changes. The zero Call stands for one that is not known.
+	Also []Call
 
 	id      string
 	first   int // where it starts in the log
@@ -31,8 +33,9 @@ type Step struct {
 // A stepLine has numbers only if pruning wrote it. Otherwise they follow from its place in the log.
 type stepLine struct {
 	Call
-	Number int `json:"number,omitempty"`
-	Parent int `json:"parent,omitempty"`
+	Number int    `json:"number,omitempty"`
+	Parent int    `json:"parent,omitempty"`
+	Also   []Call `json:"also,omitempty"`
 }
 
 // A move is a restore.
@@ -41,6 +44,7 @@ type move struct {
 	To   int   `json:"to"`
 	Redo bool  `json:"redo,omitempty"` // it takes back the latest move that stands
 	Time int64 `json:"time,omitempty"`
+	Mark
 }
 
 // lost is the checkpoint of a time whose own has been pruned.
@@ -104,9 +108,9 @@ func (l *ledger) addStep(id string, object []byte, first int) {
 	if read.Parent >= read.Number || !l.has(read.Parent) || l.has(read.Number) || read.Number < l.root {
 		return
 	}
-	step := &Step{Call: read.Call, Number: read.Number, Parent: read.Parent, id: id, first: first, changes: map[string]*Change{}}
+	step := &Step{Call: read.Call, Number: read.Number, Parent: read.Parent, Also: read.Also, id: id, first: first, changes: map[string]*Change{}}
 	l.steps[step.Number], l.head, l.last = step, step.Number, max(l.last, step.Number)
-	l.events = append(l.events, event{step, move{To: step.Number, Time: step.Time}})
+	l.events = append(l.events, event{step, move{To: step.Number, Time: step.Time, Mark: step.Mark}})
 	l.byID[id] = step
 }
 

@@ -27,7 +27,7 @@ type plan struct {
 
 func (p *plan) paths() []string { return slices.Sorted(maps.Keys(p.tasks)) }
 
-func (t *Timeline) plan(nets map[string]*net, force bool) (*plan, error) {
+func (t *Timeline) plan(nets map[string]*net, r Restore) (*plan, error) {
 	p := &plan{tasks: map[string]*task{}, unsaved: map[identity]string{}}
 	for name, n := range nets {
 		if !n.Before.Saved() {
@@ -59,7 +59,7 @@ func (t *Timeline) plan(nets map[string]*net, force bool) (*plan, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if len(p.conflicts) == 0 || force {
+	if p.conflicts = append(p.conflicts, r.Doubts...); len(p.conflicts) == 0 || r.Force {
 		return p, nil
 	}
 	slices.SortStableFunc(p.conflicts, func(a, b Conflict) int { return cmp.Compare(a.Path, b.Path) })

@@ -2,16 +2,17 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"maps"
-	"os"
 	"slices"
 	"sort"
 )
 
 // maxLog is the size past which old runs are dropped from the log, though there is room: a restore reads it all.
 const maxLog = 32 << 20
+
+// runsInLog is how many runs that are over stay in the log, however long it is.
+const runsInLog = 3
 
 // maxShrink is by how much a file may be larger than the store, and still be read.
 const maxShrink = 4
@@ -77,7 +78,12 @@ func (r *Recorder) makeRoom(need int64, wanted map[string]int64) error {
 	if err != nil {
 		return err
 	}
-	limit, all := r.step.call.Limit, len(p.order)
+	// Runs that are over keep half of the store. The latest of them can keep more, as long as there is room to work.
+	limit := r.step.call.Limit
+	p.spare(func(lines, content int64, runs int) bool {
+		return lines+content <= limit/2 || runs <= 1 && lines+content <= limit-limit/8
+	})
+	all := len(p.order)
 	size := func(dropped int) int64 {
 		lines, content := p.without(dropped).size(wanted)
 		return lines + content + need
@@ -101,56 +107,17 @@ func (r *Recorder) tidy() error {
 	if err != nil {
 		return err
 	}
-	dropped := sort.Search(p.old, func(n int) bool { lines, _ := p.without(n).size(nil); return lines <= maxLog/2 })
+	p.spare(func(lines, _ int64, runs int) bool { return lines <= maxLog/2 || runs <= runsInLog })
+	// The calls of current runs are merged only when the log is far longer. Files that came and went then leave no trace.
+	dropped := sort.Search(len(p.order), func(n int) bool {
+		lines, _ := p.without(n).size(nil)
+		return lines <= maxLog/2 || n >= p.old && lines <= maxNamed
+	})
 	if dropped > 0 {
 		err = r.rewrite(p.without(dropped))
 	}
 	r.tidied = r.logSize
 	return err
-}
-
-// A pruning has the checkpoints that may be dropped, in the order in which they go.
-type pruning struct {
-	*ledger
-	order []int
-	old   int // how many of them belong to runs that are over
-}
-
-func (r *Recorder) newPruning() (*pruning, error) {
-	l, err := r.load()
-	if err != nil {
-		return nil, err
-	}
-	l.readBack(0)
-	current := map[string]bool{r.step.call.Run: true}
-	running, _ := os.ReadDir(r.path(runsFolder)) // there may be none
-	for _, run := range running {
-		current[run.Name()] = true
-	}
-	numbers := slices.Sorted(maps.Keys(l.steps))
-	// Each current run keeps its start, and its last step, which may still be open. The starts of its prompts go last.
-	const over, call, prompt, kept = 0, 1, 2, 3
-	rank, last := map[int]int{l.head: kept}, map[string]*Step{}
-	for _, number := range numbers {
-		step := l.steps[number]
-		if !current[step.Run] {
-			continue
-		}
-		rank[number] = max(rank[number], call)
-		if before := last[step.Run]; before == nil {
-			rank[step.Parent] = kept
-		} else if before.Prompt != step.Prompt {
-			rank[step.Parent] = max(rank[step.Parent], prompt)
-		}
-		last[step.Run] = step
-	}
-	for _, step := range last {
-		rank[step.Parent], rank[step.Number] = kept, kept
-	}
-	p := &pruning{ledger: l, order: slices.DeleteFunc(append([]int{l.root}, numbers...), func(n int) bool { return rank[n] == kept })}
-	slices.SortStableFunc(p.order, func(a, b int) int { return cmp.Compare(rank[a], rank[b]) })
-	p.old = sort.Search(len(p.order), func(i int) bool { return rank[p.order[i]] > over })
-	return p, nil
 }
 
 // A remainder is what is left of a log. A step whose checkpoint is dropped becomes part of the next.
@@ -186,10 +153,14 @@ func (p *pruning) without(dropped int) remainder {
 					later.Before, later.Held, later.Secret = c.Before, later.Held && c.Held, later.Secret || c.Secret
 				}
 			}
+			for _, other := range append(slices.Clip(step.Also), step.Call) {
+				merged.Also = suspect(merged.Also, merged.Call, other)
+			}
+			merged.Beside = merged.Beside || step.Beside
 			if merged.Parent = step.Parent; !drop[step.Parent] {
 				break
 			}
-			merged.What = "several calls"
+			merged.What, merged.Path = "several calls", ""
 		}
 		if merged.Parent != p.steps[number].Parent {
 			maps.DeleteFunc(merged.changes, func(_ string, c *Change) bool { return c.unsure == 0 && c.Before.Same(c.After) })
@@ -206,11 +177,11 @@ func mayJoin(left, found State) bool {
 
 // size estimates the log, and counts the pack with the wanted chunks in it.
 func (r remainder) size(wanted map[string]int64) (lines, content int64) {
-	const perStep, perState, perChunk = 400, 130, 100
+	const perStep, perState, perChunk = 500, 130, 100
 	chunks := map[string]int64{}
 	maps.Copy(chunks, wanted)
 	for _, step := range r.steps {
-		lines += perStep
+		lines += perStep * int64(1+len(step.Also))
 		for path, c := range step.changes {
 			for _, state := range []State{c.Before, c.After} {
 				lines += int64(perState + len(path) + perChunk*len(state.Data))

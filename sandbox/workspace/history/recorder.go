@@ -21,9 +21,14 @@ const (
 	maxCopied      = 64 << 20
 )
 
+// A step keeps its paths in memory, each with about perPath bytes besides. Files that come and go could fill any amount.
+const maxNamed, perPath = 256 << 20, 200
+
 var (
 	// ErrTooLarge means that the old content does not fit in the store, even with all pruned that may be.
 	ErrTooLarge = errors.New("the old content is too large to save")
+	// ErrTooMany means that a step has changed as many paths as it can keep.
+	ErrTooMany = errors.New("too many files have changed in one call")
 	// ErrUnfinished means that a restore was killed.
 	ErrUnfinished = errors.New("a restore was cut off, and has to be finished or rolled back first")
 )
@@ -37,6 +42,7 @@ type Recorder struct {
 	last  Call
 	step  *openStep
 
+	foreign      bool // see SetForeign
 	mayBePending bool
 	indexed      bool  // the index has the chunks that others stored
 	tidied       int64 // the log's size when it was last pruned
@@ -47,6 +53,7 @@ type openStep struct {
 	call Call
 	// paths has nil for one that may be changing, and else what was there when it was last noted.
 	paths map[string]*fingerprint
+	named int64 // the size of paths
 	// moved has the inodes that were moved or linked without being saved.
 	moved map[uint64]bool
 	twins map[uint64][]string
@@ -83,9 +90,14 @@ func (r *Recorder) Begin(call Call) (end func()) {
 	return func() {
 		r.Seal()
 		r.calls = slices.DeleteFunc(r.calls, func(c *Call) bool { return c == &call })
+		for _, c := range r.calls { // a command may have left a process
+			c.Beside = c.Beside || c.Run != call.Run && call.Path == "" && !call.Reads
+		}
 		if call.Run != "" {
-			r.last = call
-			r.last.What, r.last.Time, r.last.Background = "in the background", 0, true
+			r.last = Call{
+				Run: call.Run, Prompt: call.Prompt, Title: call.Title, Entry: call.Entry, What: "in the background",
+				Background: true, Beside: call.Beside, Limit: call.Limit,
+			}
 		}
 	}
 }
@@ -231,14 +243,11 @@ func (r *Recorder) begin() error {
 	if r.step != nil {
 		return nil
 	}
-	call := r.last
-	if len(r.calls) > 0 {
-		call = *r.calls[len(r.calls)-1]
-	}
+	call, also := r.owner()
 	id := newID()
 	r.step = &openStep{id: id, call: call, paths: map[string]*fingerprint{}, moved: map[uint64]bool{}, forLarge: maxCopied, copied: map[uint64]bool{}}
 	call.Time, call.Prompt, call.Limit = cmp.Or(call.Time, time.Now().UnixMilli()), cmp.Or(call.Prompt, id), 0
-	r.unwritten = appendLine(r.unwritten, lineStep, id, stepLine{Call: call})
+	r.unwritten = appendLine(r.unwritten, lineStep, id, stepLine{Call: call, Also: also})
 	return r.tidy()
 }
 
@@ -274,6 +283,9 @@ func (r *Recorder) note(path string, budget *int64) error {
 		}
 	}
 	step := r.step
+	if !known && step.named > min(cmp.Or(step.call.Limit, maxNamed), maxNamed) {
+		return ErrTooMany
+	}
 	switch {
 	case known && (budget != nil || !step.moved[state.Inode]):
 	case budget != nil && !r.copiesMoved(path, state, budget):
@@ -287,6 +299,7 @@ func (r *Recorder) note(path string, budget *int64) error {
 		}
 	}
 	if !known {
+		step.named += int64(perPath + len(path))
 		r.unwritten = appendLine(r.unwritten, lineBefore, step.id, entry{Path: quoted(path), State: state, Guards: r.tree.Guards(path), Time: time.Now().UnixMilli()})
 	} else if noted != nil {
 		r.unwritten = appendLine(r.unwritten, lineAgain, step.id, entry{Path: quoted(path), Time: time.Now().UnixMilli()})

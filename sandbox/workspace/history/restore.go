@@ -55,6 +55,8 @@ type Restore struct {
 	Redo bool
 	// Force saves the user's versions as a checkpoint, and goes on in spite of conflicts.
 	Force bool
+	// Doubts count as conflicts.
+	Doubts Conflicts
 }
 
 // A Result tells what a restore did.
@@ -91,7 +93,7 @@ func (t *Timeline) Restore(r Restore) (Result, error) {
 			t.files.Clean(path.Dir(name))
 		}
 	}
-	p, err := t.plan(withoutDrafts(nets), r.Force)
+	p, err := t.plan(withoutDrafts(nets), r)
 	if err != nil {
 		return result, err
 	}
@@ -100,25 +102,29 @@ func (t *Timeline) Restore(r Restore) (Result, error) {
 
 // Revert takes back some of the steps that lead to the head, newest first, and leaves the changes of those between and after them.
 // The files then stand at a new checkpoint, which is put down to call.
-func (t *Timeline) Revert(steps []*Step, call Call, force bool) (Result, error) {
+func (t *Timeline) Revert(steps []*Step, call Call, r Restore) (Result, error) {
 	if t.pending != nil {
 		return Result{}, ErrUnfinished
 	}
 	if err := t.Mend(steps...); err != nil {
 		return Result{}, err
 	}
-	p, err := t.plan(withoutDrafts(t.along(steps, nil)), force)
+	p, err := t.plan(withoutDrafts(t.along(steps, nil)), r)
 	if err != nil {
 		return Result{}, err
 	}
+	call.Mark = t.By
 	p.step = &Step{Call: call, id: newID(), changes: map[string]*Change{}}
 	return t.follow(p, Restore{})
 }
 
-// withoutDrafts keeps the temporary files of write and edit from coming back. A checkpoint has one if another run's call began in mid-write.
+// DraftPrefix starts the name of a temporary file of write and edit.
+const DraftPrefix = ".pier-write-"
+
+// withoutDrafts keeps those from coming back. A checkpoint has one if another run's call began in mid-write.
 func withoutDrafts(nets map[string]*net) map[string]*net {
 	maps.DeleteFunc(nets, func(name string, n *net) bool {
-		return n.After.isFile() && strings.HasPrefix(path.Base(name), ".pier-write-")
+		return n.After.isFile() && strings.HasPrefix(path.Base(name), DraftPrefix)
 	})
 	return nets
 }
@@ -128,7 +134,7 @@ func (t *Timeline) follow(p *plan, r Restore) (result Result, err error) {
 	if result.Saved, err = t.keep(p); err != nil {
 		return result, err
 	}
-	m := move{From: cmp.Or(result.Saved, t.head), To: r.To, Redo: r.Redo && r.To != t.head}
+	m := move{From: cmp.Or(result.Saved, t.head), To: r.To, Redo: r.Redo && r.To != t.head, Mark: t.By}
 	if step := p.step; step != nil {
 		for name, task := range p.tasks {
 			step.changes[name] = &Change{Before: task.now, After: task.After, Guards: task.Guards}
@@ -138,7 +144,7 @@ func (t *Timeline) follow(p *plan, r Restore) (result Result, err error) {
 		t.writeStep(step, func(state State) State { return state })
 	}
 	// The files have yet to move. Recorders look for a pending restore only when the log has grown.
-	t.unwritten = appendLine(t.unwritten, lineMove, "-", move{From: m.From, To: m.From, Time: time.Now().UnixMilli()})
+	t.unwritten = appendLine(t.unwritten, lineMove, "-", move{From: m.From, To: m.From, Time: time.Now().UnixMilli(), Mark: t.By})
 	if err := t.flush(); err != nil {
 		return result, err
 	}

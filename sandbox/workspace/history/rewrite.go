@@ -50,7 +50,7 @@ func (s *store) rewrite(rest remainder) (err error) {
 			}
 			next.unwritten = appendLine(next.unwritten, lineMove, "-", e.move)
 		case at != lost:
-			next.unwritten = appendLine(next.unwritten, lineMove, "-", move{From: lost, To: lost, Time: e.Time})
+			next.unwritten = appendLine(next.unwritten, lineMove, "-", move{From: lost, To: lost, Time: e.Time, Mark: e.Mark})
 		}
 		if at = e.To; step == nil && at != rest.root {
 			at = lost
@@ -71,7 +71,7 @@ func (s *store) rewrite(rest remainder) (err error) {
 }
 
 func (s *store) writeStep(step *Step, carry func(State) State) {
-	s.unwritten = appendLine(s.unwritten, lineStep, step.id, stepLine{step.Call, step.Number, step.Parent})
+	s.unwritten = appendLine(s.unwritten, lineStep, step.id, stepLine{step.Call, step.Number, step.Parent, step.Also})
 	paths := slices.Sorted(maps.Keys(step.changes))
 	for _, path := range paths {
 		c := step.changes[path]

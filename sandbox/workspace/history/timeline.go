@@ -36,6 +36,8 @@ type Timeline struct {
 	*ledger
 	files   Files
 	pending *move
+	// By is where the session that asks for a restore stands, if one does.
+	By Mark
 }
 
 // Open reads the store in dir.
@@ -99,21 +101,6 @@ func (t *Timeline) Undone() (from, to int, ok bool) {
 	}
 	last := t.undone[len(t.undone)-1]
 	return last.From, last.To, true
-}
-
-// At returns the checkpoint at which the files stood at a time, in Unix milliseconds.
-// Of a call that began in that very millisecond, earlier tells whether it came first.
-func (t *Timeline) At(time int64, earlier func(Call) bool) (int, error) {
-	at := 0
-	for _, e := range t.events {
-		if e.Time < time || e.Time == time && (e.step == nil || earlier(e.step.Call)) {
-			at = e.To
-		}
-	}
-	if !t.has(at) {
-		return 0, ErrPruned
-	}
-	return at, nil
 }
 
 // Mend notes the results of steps that were cut off. The sooner it is called, the fewer edits of the user's are taken for theirs.

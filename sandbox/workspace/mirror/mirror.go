@@ -42,6 +42,8 @@ type Config struct {
 	Alone bool
 	// Salvage first carries what such a call did. If it left no file untouched, its removals are dropped, since a new copy looks the same.
 	Salvage bool
+	// OthersRunning, if set, reports whether another run has a process in the container.
+	OthersRunning func() bool
 	// MaxFile is the size of the largest file that is carried to the host; 4 GiB if zero.
 	MaxFile int64
 }
@@ -199,6 +201,7 @@ func (m *Mirror) rounds() error {
 
 func (m *Mirror) round(discard bool) error {
 	m.again = false
+	m.trees[0].view.Recorder().SetForeign(m.othersBusy())
 	if err := m.pull(discard); err != nil {
 		return err
 	}
@@ -221,6 +224,16 @@ func (m *Mirror) round(discard bool) error {
 	}
 	m.peer.Send(wire.CopyMessage{Op: wire.CopyDone})
 	return m.peer.Flush()
+}
+
+// othersBusy reports whether another run has a call under way or a process, whose changes this one may come to carry.
+func (m *Mirror) othersBusy() bool {
+	busy, held := hostfile.Flock(m.calls, unix.LOCK_EX|unix.LOCK_NB) != nil, unix.LOCK_UN
+	if m.journal.Busy() {
+		held = unix.LOCK_SH
+	}
+	_ = hostfile.Flock(m.calls, held) // a try gives up the lock that was held, even if it fails
+	return busy || m.config.OthersRunning != nil && m.config.OthersRunning()
 }
 
 // Begin starts a call: the copy now has all that the user has saved.
