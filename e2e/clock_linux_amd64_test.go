@@ -5,10 +5,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"pier/internal/scripted"
 	"pier/sandbox/sandboxtest"
 )
 
@@ -83,4 +85,51 @@ func TestClockJumps(t *testing.T) {
 	w.wantFiles(t, map[string]string{"main.c": "1\n"})
 	w.pier(t, 0, "undo", "0")
 	w.wantFiles(t, map[string]string{"main.c": "old\n"})
+}
+
+func TestLatestAfterTheClockIsSetBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	program, jump := w.withJumpyClock(t)
+	model := w.serveModel(t)
+	w.fakeInhibitor(t)
+	for _, task := range []string{"earlier", "later"} {
+		jump(map[string]time.Duration{"earlier": time.Hour}[task])
+		w.run(t, "pier", "logs", "-f", w.stopAtEnd(t, w.run(t, program, "--detach", task+" task")))
+		if task == "earlier" {
+			w.run(t, "find", w.PierHome+"/sessions", "-exec", "touch", "-d", "1 hour", "{}", "+")
+		}
+	}
+	w.pier(t, 0, "logs").has("later task").lacks("earlier task")
+	for range 2 {
+		if w.run(t, "pier", "-c", "-p", "more"); model.Last().Messages[0].Text != "later task" {
+			t.Errorf("continued %q", model.Last().Messages[0].Text)
+		}
+	}
+}
+
+func TestTreeAfterTheClockIsSetBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	program, jump := w.withJumpyClock(t)
+	w.put(t, "f", "zero")
+	w.put(t, w.PierHome+"/settings.json", `{"branchSummary": {"skipPrompt": true}}`)
+	w.serveModel(t, scripted.Bash("echo one >f"), scripted.Text("Apples."), scripted.Bash("echo two >f"), scripted.Text("Bananas."))
+	jump(time.Hour)
+	p := w.interactive(t, program+" apple")
+	p.settles("Apples.")
+	jump(0)
+	p.say("banana")
+	p.settles("Bananas.")
+	for checkpoint, prompt := range slices.Backward([]string{"apple", "banana"}) {
+		p.press("C-u")
+		p.say("/tree")
+		p.sees("Tree (default)")
+		p.write("you: " + prompt)
+		p.sees("1/1")
+		p.press("Enter")
+		p.sees("Bring the files to that point too?")
+		p.press("Down", "Enter")
+		p.settles(fmt.Sprintf("at checkpoint %d (changed f)", checkpoint))
+	}
 }

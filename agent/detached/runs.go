@@ -6,6 +6,7 @@
 package detached
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,8 @@ type Run struct {
 	Session string    `json:"session"`
 	Task    string    `json:"task"`
 	Started time.Time `json:"started"`
+	// Number counts the user's runs, since the clock can be set back.
+	Number int `json:"number,omitempty"`
 
 	State  string         `json:"state,omitempty"` // Running, Killed or the report's outcome
 	Report *report.Report `json:"report,omitempty"`
@@ -82,7 +85,7 @@ func List(dir home.Dir) (runs []Run, err error) {
 			err = errors.Join(err, readErr)
 		}
 	}
-	slices.SortFunc(runs, func(a, b Run) int { return b.Started.Compare(a.Started) })
+	slices.SortFunc(runs, func(a, b Run) int { return cmp.Or(cmp.Compare(b.Number, a.Number), b.Started.Compare(a.Started)) })
 	return runs, err
 }
 
@@ -139,7 +142,11 @@ func Find(dir home.Dir, name, project string) (Run, error) {
 
 // create makes the run's folder, and returns the lock that shows it to be alive.
 func (r *Run) create(dir home.Dir) (*flock.Flock, error) {
-	prune(dir)
+	runs, _ := List(dir) // what cannot be read is left alone
+	if r.Number = 1; len(runs) > 0 {
+		r.Number += runs[0].Number
+	}
+	prune(runs)
 	r.Version, r.folder = version, dir.Path("runs", r.ID)
 	if err := os.MkdirAll(r.folder, 0o700); err != nil {
 		return nil, err
@@ -151,8 +158,7 @@ func (r *Run) create(dir home.Dir) (*flock.Flock, error) {
 // publish puts the run in the list.
 func (r Run) publish() error { return hostfile.WriteRecord(r.path(runFile), r) }
 
-func prune(dir home.Dir) {
-	runs, _ := List(dir) // what cannot be read is left alone
+func prune(runs []Run) {
 	runs = slices.DeleteFunc(runs, func(r Run) bool { return r.State == Running })
 	for _, run := range runs[min(len(runs), keptRuns):] {
 		os.RemoveAll(run.folder)

@@ -37,8 +37,8 @@ func TestFind(t *testing.T) {
 	dir := home.Dir(t.TempDir())
 	add(t, dir, "a1", "/a", 1, false)
 	add(t, dir, "a2", "/a", 2, true)
-	add(t, dir, "b1", "/b", 1, false)
-	add(t, dir, "b2", "/b", 2, false)
+	add(t, dir, "b2", "/b", 1, false)
+	add(t, dir, "b1", "/b", 2, false) // the clock has been set back
 	add(t, dir, "c1", "/c", 1, true)
 	add(t, dir, "c2", "/c", 2, true)
 	for _, c := range [][3]string{

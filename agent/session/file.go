@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"pier/agent/llm"
 	"pier/agent/resource"
@@ -22,6 +23,8 @@ type file struct {
 	buffer   []byte
 	closed   bool
 	notice   func(string)
+	// When the other sessions were last looked at, and the latest time that any had in the future.
+	looked, ahead time.Time
 }
 
 // openFile opens a session's file, and makes its folder if it is to be created. Where the path enters the project,
@@ -82,6 +85,7 @@ func (t *Tree) write(e *Entry) (at span, _ error) {
 	}
 	at = spanOf(f.size, len(f.buffer))
 	f.size += int64(len(f.buffer))
+	f.stayLatest(false)
 	return at, nil
 }
 
@@ -107,6 +111,7 @@ func (t *Tree) create() (err error) {
 	spans, size, err := t.writeAll(f.open)
 	if err == nil {
 		t.wrote(spans, size)
+		f.stayLatest(false)
 	}
 	return err
 }
@@ -149,6 +154,9 @@ func (t *Tree) Close() error {
 	t.file.closed = true
 	if !wasOpen {
 		return nil
+	}
+	if !t.file.looked.IsZero() {
+		t.file.stayLatest(true)
 	}
 	return t.file.open.Close()
 }

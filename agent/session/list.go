@@ -30,13 +30,13 @@ func Stat(path string) (Info, error) {
 		return Info{}, err
 	}
 	defer f.Close()
-	stat, err := f.Stat()
+	modified, err := written(f)
 	if err != nil {
 		return Info{}, err
 	}
 	line, _ := bufio.NewReaderSize(io.LimitReader(f, maxHeader), 512).ReadString('\n') // a short read gives a header that does not parse
 	header, err := parseHeader(path, line)
-	return Info{header, path, stat.ModTime()}, err
+	return Info{header, path, modified}, err
 }
 
 // List returns the sessions in a folder, the most recently changed first.
@@ -45,18 +45,22 @@ func List(dir string) ([]Info, error) {
 	return slices.Collect(infos), err
 }
 
-// stored is List, but reads each header only when it is asked for.
-func stored(dir string) (iter.Seq[Info], error) {
+func sessionFiles(dir string) (files []fs.FileInfo, _ error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	var files []fs.FileInfo
 	for _, entry := range entries {
 		if file, err := entry.Info(); err == nil && file.Mode().IsRegular() && strings.HasSuffix(file.Name(), ".jsonl") {
 			files = append(files, file)
 		}
 	}
+	return files, err
+}
+
+// stored is List, but reads each header only when it is asked for.
+func stored(dir string) (iter.Seq[Info], error) {
+	files, err := sessionFiles(dir)
 	slices.SortFunc(files, func(a, b fs.FileInfo) int {
 		return cmp.Or(b.ModTime().Compare(a.ModTime()), cmp.Compare(b.Name(), a.Name()))
 	})

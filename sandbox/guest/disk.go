@@ -39,7 +39,7 @@ type diskGuard struct {
 
 	// The rest belongs to the watcher, while there is one.
 	wire.Disk
-	since   time.Time
+	life    lifetime
 	free    map[int64]int64 // by the size of the file system, which is the same through any mount
 	spare   int64           // above the reserve, on the fullest
 	taken   int64           // by anyone, since used was measured
@@ -58,8 +58,8 @@ func (s *Server) watchDisk(r *run, disk *wire.Disk) {
 	if g.started = true; g.watching {
 		return
 	}
-	if g.since.IsZero() {
-		g.since = time.Now().Add(-20 * time.Millisecond) // files are stamped by a coarser clock
+	if g.life.began.IsZero() {
+		g.life.began = time.Now().Add(-20 * time.Millisecond) // files are stamped by a coarser clock
 		g.free, g.spare = map[int64]int64{}, math.MaxInt64
 	}
 	g.watching, g.Disk = true, *disk
@@ -113,6 +113,7 @@ func belongsTo(id runID, s status) bool {
 }
 
 func (g *diskGuard) sample() {
+	g.life.note(time.Now())
 	g.spare = math.MaxInt64
 	for _, folder := range g.Folders {
 		var disk unix.Statfs_t
@@ -178,7 +179,7 @@ func (g *diskGuard) judge(l *launcher, id runID) {
 // measure sets used. A large tree takes a while, so if space keeps going meanwhile, the run is held until resume.
 func (g *diskGuard) measure(id runID) (resume func()) {
 	measured := make(chan int64)
-	go func() { measured <- diskUse(g.Folders, processesOf(id), g.since) }()
+	go func(life lifetime) { measured <- diskUse(g.Folders, processesOf(id), life) }(g.life)
 	var held []int
 	for g.taken = 0; ; {
 		select {
@@ -199,12 +200,32 @@ func (g *diskGuard) measure(id runID) (resume func()) {
 	}
 }
 
-// diskUse adds up the files that were made or changed since a time: in the folders, or deleted but open in the processes.
-func diskUse(folders []string, pids []int, since time.Time) (total int64) {
+// A lifetime is the times of day that a run has seen: all since it began, and those that the clock was set back to.
+type lifetime struct{ began, from, to time.Time }
+
+func (l *lifetime) note(now time.Time) {
+	if now = now.Round(0); !now.Before(l.began) { // unrounded, the clock that cannot be set is compared
+		return
+	}
+	if l.from.IsZero() || now.Before(l.from) {
+		l.from = now
+	}
+	if now.After(l.to) {
+		l.to = now
+	}
+}
+
+func (l lifetime) covers(t time.Time) bool {
+	const unwatched = 4 * longestWatch
+	return !t.Before(l.began) || t.After(l.from.Add(-unwatched)) && t.Before(l.to.Add(time.Minute)) // a search takes a while
+}
+
+// diskUse adds up the files that were made or changed in a lifetime: in the folders, or deleted but open in the processes.
+func diskUse(folders []string, pids []int, life lifetime) (total int64) {
 	seen := map[[2]uint64]bool{}
 	add := func(info fs.FileInfo) {
 		stat := info.Sys().(*syscall.Stat_t)
-		if time.Unix(stat.Ctim.Unix()).Before(since) {
+		if !life.covers(time.Unix(stat.Ctim.Unix())) {
 			return
 		}
 		if file := [2]uint64{stat.Dev, stat.Ino}; stat.Nlink != 1 && !info.IsDir() {

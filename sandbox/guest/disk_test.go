@@ -45,10 +45,19 @@ func TestDiskUseCountsBlocksOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if used := diskUse([]string{dir}, nil, time.Now().Add(-time.Hour)); used < 1<<20 || used >= 2<<20 {
+	if used := diskUse([]string{dir}, nil, lifetime{began: time.Now().Add(-time.Hour)}); used < 1<<20 || used >= 2<<20 {
 		t.Errorf("%d bytes, want one MiB", used)
 	}
-	if used := diskUse([]string{dir}, nil, time.Now().Add(time.Hour)); used != 0 {
+	if used := diskUse([]string{dir}, nil, lifetime{began: time.Now().Add(time.Hour)}); used != 0 {
 		t.Errorf("%d bytes in files from before the run", used)
+	}
+	// The run begins tomorrow. Its clock is then set back, to the time of the files or to long before.
+	for back, want := range map[time.Duration]bool{24 * time.Hour: true, 48 * time.Hour: false} {
+		life := lifetime{began: time.Now().Add(24 * time.Hour)}
+		life.note(life.began.Add(-back - time.Hour))
+		life.note(life.began.Add(-back + time.Hour))
+		if used := diskUse([]string{dir}, nil, life); used >= 1<<20 != want {
+			t.Errorf("with the clock set back by %v, %d bytes count", back, used)
+		}
 	}
 }
