@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -47,6 +48,16 @@ func TestDNSAnswers(t *testing.T) {
 		if err != nil || reply.ID != 7 || reply.RCode != c.code || len(reply.Answers) != c.answers || reply.Questions[0].Name.String() != c.name {
 			t.Errorf("%s %v: got %+v, %v", c.name, c.kind, reply, err)
 		}
+	}
+}
+
+// No resolver has a reason to ask again over TCP, which the guest does not serve.
+func TestLongestAnswerFitsInUDP(t *testing.T) {
+	name := strings.Repeat(strings.Repeat("a", 62)+".", 4) + "a."
+	reply := answer(dnsQuery(name, dnsmessage.TypeA), func(string) (netip.Addr, bool) { return localhost(), true })
+	var message dnsmessage.Message
+	if err := message.Unpack(reply); err != nil || len(reply) > 512 || message.Truncated || len(message.Answers) != 1 {
+		t.Errorf("%d bytes: %+v, %v", len(reply), message, err)
 	}
 }
 

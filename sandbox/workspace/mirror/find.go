@@ -70,7 +70,7 @@ func (p *pull) list(dir string) {
 }
 
 func (p *pull) receiveList(dir string, limit int) ([]wire.CopyMessage, error) {
-	entries, end, err := p.peer.answer(limit)
+	entries, end, err := p.peer.answer(dir, limit)
 	if err != nil || end.Failure != 0 {
 		if err == nil && end.Failure != wire.CopyStale {
 			p.notCarried(dir, end.Failure)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -24,6 +25,7 @@ import (
 type liar struct {
 	mu      sync.Mutex
 	changes []wire.CopyMessage
+	listing []wire.CopyMessage // of every folder
 	content string
 	size    int64
 	asked   []string // the paths of all requests
@@ -58,6 +60,10 @@ func (l *liar) answer(conn *wire.CopyConn, request wire.CopyMessage) {
 			conn.Send(change)
 		}
 		l.changes = nil
+	case wire.CopyList:
+		for _, entry := range l.listing {
+			conn.Send(entry)
+		}
 	case wire.CopyPut:
 		if !request.Stat.IsDir() {
 			_, _ = conn.ReceiveContent(io.Discard, 1<<20)
@@ -136,6 +142,38 @@ func TestHostileGuest(t *testing.T) {
 	if err != nil || !slices.Equal(evil, []string{"/project/fine -rwxr-xr-x"}) {
 		t.Errorf("the host has %q, %v", evil, err)
 	}
+}
+
+// No answer of the guest's comes near the limit by itself.
+func TestNamesAreBoundedInAll(t *testing.T) {
+	long := strings.Repeat("n", 200)
+	t.Run("folders without end", func(t *testing.T) {
+		m, guest := openWithLiar(t, t.TempDir())
+		m.mu.Lock()
+		guest.mu.Lock()
+		m.peer.maxNames = 100_000
+		folder := wire.CopyStat{Mode: syscall.S_IFDIR | 0o755}
+		guest.changes = []wire.CopyMessage{{Op: wire.CopyEntry, Path: "/workspace/top", Stat: folder}}
+		guest.listing = []wire.CopyMessage{{Op: wire.CopyEntry, Path: long + "a", Stat: folder}, {Op: wire.CopyEntry, Path: long + "b", Stat: folder}}
+		guest.mu.Unlock()
+		m.mu.Unlock()
+		if _, err := guest.call(m, "", 0); !errors.Is(err, errTooMany) {
+			t.Errorf("got %v", err)
+		}
+	})
+	t.Run("calls without end", func(t *testing.T) {
+		m, guest := openWithLiar(t, t.TempDir())
+		m.mu.Lock()
+		m.peer.maxNames = 2000
+		m.mu.Unlock()
+		var err error
+		for i := 0; i < 20 && err == nil; i++ {
+			_, err = guest.call(m, "", 0, fmt.Sprint("/workspace/", long, i))
+		}
+		if !errors.Is(err, errTooMany) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestATurnAsksOnlyOfWhatChanged(t *testing.T) {

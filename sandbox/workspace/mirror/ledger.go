@@ -48,6 +48,7 @@ type ledger struct {
 	pending []byte
 
 	nodes   map[string]*node
+	named   int                            // the bytes of their paths
 	names   map[string]map[string]struct{} // by folder
 	folders map[identity]string
 }
@@ -166,6 +167,9 @@ func (l *ledger) remember(name string, n node) {
 	if old := l.get(name).copy; old.IsDir() && l.folders[identityOf(old)] == name {
 		delete(l.folders, identityOf(old))
 	}
+	if l.nodes[name] != nil {
+		l.named -= len(name)
+	}
 	dir := path.Dir(name)
 	if n.copy.Mode == 0 {
 		delete(l.nodes, name)
@@ -177,6 +181,7 @@ func (l *ledger) remember(name string, n node) {
 	if l.names[dir] == nil {
 		l.names[dir] = map[string]struct{}{}
 	}
+	l.named += len(name)
 	l.nodes[name], l.names[dir][name] = &n, struct{}{}
 	if n.copy.IsDir() {
 		l.folders[identityOf(n.copy)] = name

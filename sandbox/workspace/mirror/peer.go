@@ -11,19 +11,22 @@ import (
 const (
 	// patience is how long an exchange may stand still. However slow, one that moves is never cut short.
 	patience = 2 * time.Minute
-	// maxEntries bounds what the guest can have pier keep in memory.
+	// These bound what the guest can have pier keep in memory: in one pull, and in the ledger.
 	maxEntries = 2_000_000
+	maxNames   = 512 << 20 // the bytes of their paths
 )
 
 var (
 	errProtocol = errors.New("the guest broke the rules of the copy")
-	errTooMany  = errors.New("the copy has more than two million files outside its private folders")
+	errTooMany  = errors.New("the copy has more than two million files, or 512 MiB of paths, outside its private folders")
 )
 
 // A peer is the guest, on one stream. Nothing that it says is trusted.
 type peer struct {
 	*wire.CopyConn
 	guest *wire.Client
+	// named counts the bytes of the paths that a pull has been told of, up to maxNames.
+	named, maxNames int
 }
 
 type patientStream struct{ *wire.Stream }
@@ -43,7 +46,7 @@ func dial(ctx context.Context, guest *wire.Client) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &peer{wire.NewCopyConn(patientStream{stream}), guest}, nil
+	return &peer{CopyConn: wire.NewCopyConn(patientStream{stream}), guest: guest, maxNames: maxNames}, nil
 }
 
 // exchange sends requests while it receives their answers, since neither side buffers more than a little.
@@ -80,17 +83,16 @@ func (p *peer) ask(op wire.CopyOp, names []string, receive func(name string) err
 	})
 }
 
-// answer reads up to limit entries, and the end that follows them.
-func (p *peer) answer(limit int) (entries []wire.CopyMessage, end wire.CopyMessage, err error) {
-	const maxNames = 256 << 20
-	for size := 0; ; {
+// answer reads up to limit entries of a folder, if any, and the end that follows them.
+func (p *peer) answer(dir string, limit int) (entries []wire.CopyMessage, end wire.CopyMessage, err error) {
+	for {
 		m, err := p.Receive()
-		switch size += len(m.Path); {
+		switch p.named += len(dir) + len(m.Path); {
 		case err != nil || m.Op == wire.CopyEnd:
 			return entries, m, err
 		case m.Op != wire.CopyEntry:
 			return nil, m, errProtocol
-		case len(entries) >= limit || size > maxNames:
+		case len(entries) >= limit || p.named > p.maxNames:
 			return nil, m, errTooMany
 		}
 		entries = append(entries, m)
@@ -98,6 +100,6 @@ func (p *peer) answer(limit int) (entries []wire.CopyMessage, end wire.CopyMessa
 }
 
 func (p *peer) end() (wire.CopyMessage, error) {
-	_, end, err := p.answer(0)
+	_, end, err := p.answer("", 0)
 	return end, err
 }

@@ -38,16 +38,17 @@ type pull struct {
 func (m *Mirror) pull(discard bool) error {
 	var changes []wire.CopyMessage
 	whole := discard || m.salvaging
+	m.peer.named = 0
 	err := m.peer.ask(wire.CopyChanges, []string{""}, func(string) (err error) {
 		var end wire.CopyMessage
-		changes, end, err = m.peer.answer(maxEntries)
+		changes, end, err = m.peer.answer("", maxEntries)
 		whole = whole || end.Flag
 		return err
 	})
 	if err != nil || len(changes) == 0 && len(m.unlanded) == 0 && !whole {
 		return err
 	}
-	if len(m.ledger.nodes) > maxEntries && !discard {
+	if (len(m.ledger.nodes) > maxEntries || m.ledger.named > m.peer.maxNames) && !discard {
 		return errTooMany
 	}
 	if err := m.hearHost(); err != nil {
