@@ -127,6 +127,7 @@ func TestGuardDoesNotRunOnAProjectsImage(t *testing.T) {
 	w.put(t, w.PierHome+"/policy.yaml", fmt.Sprintf("sandbox: {engine: docker, registry: %q}", node))
 	w.put(t, ".devcontainer/devcontainer.json", `{"build": {"dockerfile": "Dockerfile"}}`)
 	w.put(t, ".devcontainer/Dockerfile", "FROM "+node+"/node:24\nRUN touch /projects-own\n")
+	w.inSandbox(t, 0, "true", "--image", node+"/node:24") // it is on no registry
 	w.extend(t, "guard.ts", `tool("where", () => "beside: " + fs.existsSync("/projects-own"));`)
 	p := w.puppet(t, nil)
 	p.bash("ls /").has("projects-own")

@@ -76,6 +76,12 @@ CMD ["sleep", "infinity"]
 	w.put(t, ".devcontainer/Dockerfile", "FROM "+base+"\nRUN --mount=type=secret,id=token true\n")
 	w.inSandbox(t, 3, `true`).has(".devcontainer/Dockerfile:2", "RUN --mount=type=secret", "--image")
 	w.inSandbox(t, 0, `echo named`, "--image", base).has("named")
+
+	t.Log("a public image that is on the engine already needs no word from the user")
+	other := newWorld(t)
+	other.choosingPolicy(t)
+	other.put(t, ".devcontainer.json", fmt.Sprintf(`{"image": %q}`, base))
+	other.inSandbox(t, 0, "echo $FROM_IMAGE").has("yes").lacks("pulling")
 }
 
 func TestRepositoryGetsNoLoginAndTheSandboxNoPull(t *testing.T) {
@@ -102,6 +108,12 @@ func TestRepositoryGetsNoLoginAndTheSandboxNoPull(t *testing.T) {
 	}
 	w.inSandbox(t, 0, "true", "--image", ref)
 	w.inSandbox(t, 0, "true", "--image", "auto").has("from .devcontainer.json").lacks("pulling")
+
+	t.Log("another project cannot read the image that is now on the engine")
+	other := newWorld(t)
+	other.choosingPolicy(t)
+	other.put(t, ".devcontainer.json", fmt.Sprintf(`{"image": %q}`, ref))
+	other.inSandbox(t, 3, "true").has("may be a private one", "pier --image "+ref)
 }
 
 func TestSetUp(t *testing.T) {

@@ -87,7 +87,7 @@ func (r *Runner) findToolchain(ctx context.Context, p *rules, engine sandbox.Eng
 		return t, err
 	}
 	config.Image, config.Access = t.Ref, t.Access
-	t.prepared, err = sandbox.Prepare(ctx, engine, config)
+	t.prepared, err = r.prepareImage(ctx, engine, config)
 	if err != nil && ctx.Err() == nil && t.Fallback != "" {
 		config.Image = t.Fallback
 		if prepared, second := sandbox.Prepare(ctx, engine, config); second == nil {
@@ -97,7 +97,7 @@ func (r *Runner) findToolchain(ctx context.Context, p *rules, engine sandbox.Eng
 	}
 	switch {
 	case err != nil && ctx.Err() == nil && t.Access != images.WithLogin:
-		return t, fmt.Errorf("%w\n%s names it, so pier did not use your registry login. If you trust it, fetch it once with `pier --image %s sandbox exec true`", err, t.Why, t.Ref)
+		return t, fmt.Errorf("%w\n%s names it, so pier did not use your registry login. If this project may have it, name it once with `pier --image %s sandbox exec true`", err, t.Why, t.Ref)
 	case err != nil:
 		return t, err
 	}
