@@ -140,7 +140,7 @@ func explainPath(app *app, p *policy.Policy, project workspace.Project, subject 
 	}
 	defer view.Close()
 	rel = cmp.Or(rel, ".")
-	d := view.Explain(rel)
+	d := view.Explain(rel, strings.HasSuffix(subject, "/"))
 	var lines []string
 	add := func(rule *policy.Rule, meaning string) {
 		if rule != nil {

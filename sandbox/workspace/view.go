@@ -260,10 +260,14 @@ func (c class) staged() bool {
 }
 
 // Explain returns the rules that cover path, with those that follow from what is in the tree.
-func (v *View) Explain(path string) policy.PathDecision {
+// folder says what to take it for if the host has no such path.
+func (v *View) Explain(path string, folder bool) policy.PathDecision {
 	v.Survey(".", nil)
 	stat, err := v.onHost(path).stat()
-	c := v.classify(path, err == nil && !isRegular(&stat))
+	if err == nil {
+		folder = !isRegular(&stat)
+	}
+	c := v.classify(path, folder)
 	if c.role == gitConfig && c.Hold == nil {
 		c.Hold = gitRule("git config that can start a program")
 	}
