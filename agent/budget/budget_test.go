@@ -72,6 +72,15 @@ func TestUnknownPrice(t *testing.T) {
 	}
 }
 
+func TestStoppedRunUsesNoTurn(t *testing.T) {
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	b := budget.New(budget.Limits{Turns: 1})
+	if _, _ = b.Meter(&provider{}, model()).Stream(stopped, llm.Request{}, nil); b.Spent().Turns != 0 {
+		t.Errorf("%+v", b.Spent())
+	}
+}
+
 func TestMembersShareTheLastTurn(t *testing.T) {
 	whole, p := budget.New(budget.Limits{Turns: 25}), &provider{}
 	var members sync.WaitGroup

@@ -32,7 +32,7 @@ type meter struct {
 }
 
 func (m meter) Stream(ctx context.Context, request llm.Request, emit func(llm.Event)) (*llm.Message, error) {
-	if err := m.admit(); err != nil {
+	if err := m.admit(ctx); err != nil {
 		return &llm.Message{
 			Role: llm.RoleAssistant, Content: []llm.Block{}, Timestamp: time.Now().UnixMilli(),
 			API: m.model.API, Provider: m.model.Provider, Model: m.model.ID, StopReason: llm.StopAborted, ErrorMessage: err.Error(),
@@ -43,14 +43,15 @@ func (m meter) Stream(ctx context.Context, request llm.Request, emit func(llm.Ev
 	return reply, err
 }
 
-func (m meter) admit() error {
+func (m meter) admit(ctx context.Context) error {
 	b := m.budget
 	if err := b.Covers(m.model); err != nil {
 		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.exhausted(); err != nil {
+	// The client sends nothing for a run that has been stopped, so that is no turn.
+	if err := b.exhausted(); err != nil || ctx.Err() != nil {
 		return err
 	}
 	for _, member := range b.chain {
