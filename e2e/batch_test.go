@@ -256,5 +256,5 @@ func TestBatchSetsUpOnce(t *testing.T) {
 
 func TestBatchNeedsAFolder(t *testing.T) {
 	t.Parallel()
-	newWorld(t).pier(t, 2, "batch", "tasks.yaml").has("needs a folder for --out")
+	newWorld(t).pier(t, 2, "batch", "tasks.yaml").has("add --out FOLDER")
 }

@@ -47,6 +47,20 @@ type Spent struct {
 	Estimated bool `json:"estimated,omitempty"`
 }
 
+// CostText is the cost in dollars, with how far it is known.
+func (s Spent) CostText(decimals int) string {
+	cost := fmt.Sprintf("$%.*f", decimals, s.Cost)
+	switch {
+	case s.Unpriced && s.Cost == 0:
+		return "cost unknown"
+	case s.Unpriced:
+		return "at least " + cost
+	case s.Estimated:
+		return "about " + cost
+	}
+	return cost
+}
+
 // A Budget counts against its limits. It is safe for concurrent use.
 type Budget struct {
 	limits  Limits

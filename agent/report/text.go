@@ -25,17 +25,8 @@ func (r Report) Summary() string {
 
 // Spending is the time taken and the cost.
 func (r Report) Spending() string {
-	cost := fmt.Sprintf("$%.4f", r.Cost)
-	switch {
-	case r.Unpriced && r.Cost == 0:
-		cost = "cost unknown"
-	case r.Unpriced:
-		cost = "at least " + cost
-	case r.Estimated:
-		cost = "about " + cost
-	}
 	took := time.Duration(r.Seconds * float64(time.Second)).Round(time.Second)
-	return fmt.Sprintf("%v (turns: %d, tokens: %d, %s)", took, r.Turns, r.Tokens, cost)
+	return fmt.Sprintf("%v (turns: %d, tokens: %d, %s)", took, r.Turns, r.Tokens, r.CostText(4))
 }
 
 // Text lays the report out for a terminal, without the model's reply.

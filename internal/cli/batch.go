@@ -38,8 +38,11 @@ func batchCommand(app *app, f *runFlags, ofRun *pflag.FlagSet) *cobra.Command {
 	})
 	flags.Lookup("mode").Usage = "output `mode`: text or json"
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if f.mode == "rpc" || config.Out == "" {
-			return withExit(exitUsage, errors.New("a batch needs a folder for --out, and --mode text or json"))
+		if config.Out == "" {
+			return withExit(exitUsage, errors.New("a batch needs a folder for its results: add --out FOLDER"))
+		}
+		if f.mode == "rpc" {
+			return withExit(exitUsage, errors.New("a batch has no RPC mode: use --mode text or json"))
 		}
 		if err := errors.Join(f.check(nil), f.planUnattended(flags)); err != nil {
 			return withExit(exitUsage, err)

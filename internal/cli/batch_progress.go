@@ -107,7 +107,7 @@ func (p *batchProgress) close() {
 }
 
 func describeSpent(s budget.Spent) string {
-	return fmt.Sprintf("%d turns, %d tokens, $%.2f", s.Turns, s.Tokens, s.Cost)
+	return fmt.Sprintf("%d turns, %d tokens, %s", s.Turns, s.Tokens, s.CostText(2))
 }
 
 func printBatch(w io.Writer, ended []batch.Event) error {
@@ -120,7 +120,7 @@ func printBatch(w io.Writer, ended []batch.Event) error {
 		} else if e.Earlier {
 			outcome = "done earlier"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t$%.2f\n", e.Task, outcome, e.Files, e.Turns, e.Tokens, e.Cost)
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%s\n", e.Task, outcome, e.Files, e.Turns, e.Tokens, e.CostText(2))
 	}
 	return table.Flush()
 }
