@@ -16,6 +16,7 @@ func ParseFile(data []byte) *File {
 			continue
 		}
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
+		line, _, _ = strings.Cut(line, "\x00") // git reads a line as a C string
 		line, negated := strings.CutPrefix(line, "!")
 		if p, err := reader.parse(line, false); err == nil {
 			f.trie.add(p, len(f.negated))
