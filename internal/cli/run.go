@@ -159,6 +159,7 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 	if f.interactive(app) {
 		return f.interact(ctx, app, args)
 	}
+	resumeCollection := postponeCollection()
 	c := f.config(ctx, app)
 	var rpc *mode.RPC
 	var in input
@@ -174,7 +175,7 @@ func (f *runFlags) run(ctx context.Context, app *app, args []string) (err error)
 		return withExit(exitUsage, err)
 	}
 	defer func() { err = f.conclude(ctx, app, s, err) }()
-	settleOnceStarted(s)
+	settleOnceStarted(s, resumeCollection)
 	if rpc != nil {
 		return rpc.Serve(ctx, s)
 	}
