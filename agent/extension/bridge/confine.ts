@@ -1,6 +1,6 @@
 // Pi's own tools would run what a model asks for right here, beside the extensions and past pier's gate.
 // These run it in the sandbox instead, as any other call.
-import { type IncomingMessage, request } from "node:http";
+import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import type * as Pi from "@earendil-works/pi-coding-agent";
 
@@ -21,6 +21,8 @@ interface Call {
 }
 
 async function run(call: Call, signal?: AbortSignal, onUpdate?: (partial: Result) => void): Promise<Result> {
+	// An import would read each of the module's lazy exports, and so load Node's WebSocket client at every start.
+	const { request } = process.getBuiltinModule("node:http");
 	// fetch would give up on a command that is silent for five minutes.
 	const response = await new Promise<IncomingMessage>((resolve, reject) =>
 		request(`${process.env.PIER_GATEWAY}/tools`, { method: "POST", agent: false, signal }, resolve).on("error", reject).end(JSON.stringify(call)),
