@@ -46,6 +46,7 @@ func works() []work {
 		{name: "history", group: "large", peers: "pi", via: "terminal", run: sessionTree},
 		{name: "skills", group: "large", peers: both, run: manySkills},
 		{name: "rules", group: "large", peers: both, run: manyRules},
+		{name: "tenfold", group: "large", peers: "pi", run: tenfold},
 	}
 }
 
