@@ -20,7 +20,7 @@ const (
 	linger = 50 * time.Millisecond
 	// maxBacklog is the most that can be waiting in a pipe or terminal.
 	maxBacklog   = 1 << 20
-	maxReadBytes = 64 << 10
+	maxReadBytes = 256 << 10
 
 	floodBytes  = 256 << 10
 	nap         = 150 * time.Microsecond
@@ -81,16 +81,7 @@ func (d *drain) deliver() (stillOpen bool) {
 
 	// On a busy machine the deadline can pass with the process's last words still unread.
 	_ = d.source.SetReadDeadline(time.Time{})
-	_ = control(d.source, func(fd int) error {
-		for backlog := 0; backlog < maxBacklog; {
-			n, err := d.readWaiting(fd)
-			if n <= 0 {
-				return err
-			}
-			backlog += n
-		}
-		return nil
-	})
+	_ = control(d.source, func(fd int) error { d.readBacklog(fd); return nil })
 	return true
 }
 
@@ -102,19 +93,28 @@ func (d *drain) pass(n int) {
 	}
 }
 
-// readWaiting passes on what is already in the source, up to one buffer of it.
-func (d *drain) readWaiting(fd int) (int, error) {
-	n, err := retry(func() (int, error) { return unix.Read(fd, d.buffer) })
-	if n > 0 {
+// readBacklog passes on what is already in a pipe or terminal.
+func (d *drain) readBacklog(fd int) {
+	for backlog := 0; backlog < maxBacklog; {
+		n, _ := retry(func() (int, error) { return unix.Read(fd, d.buffer) })
+		if n <= 0 {
+			return
+		}
 		d.pass(n)
+		backlog += n
 	}
-	return n, err
 }
 
 // readFlood takes the pipe away from Go's poller until the output slows down. The poller is woken
 // by every write, which costs the writer more than the write does; here a large pipe fills
 // undisturbed during each nap.
 func (d *drain) readFlood() {
+	var relay [2]int
+	if unix.Pipe2(relay[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
+		return
+	}
+	defer unix.Close(relay[readEnd])
+	defer unix.Close(relay[writeEnd])
 	var fd int
 	if control(d.source, func(polled int) (err error) {
 		fd, err = unix.FcntlInt(uintptr(polled), unix.F_DUPFD_CLOEXEC, 0)
@@ -123,17 +123,21 @@ func (d *drain) readFlood() {
 		return
 	}
 	d.source.Close()
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxBacklog) // a smaller pipe is only slower
+	for _, pipe := range []int{fd, relay[readEnd]} {
+		_, _ = unix.FcntlInt(uintptr(pipe), unix.F_SETPIPE_SZ, maxBacklog) // a smaller pipe is only slower
+	}
 	defer slack.Tighten()()
 
 	for naps := 0; naps < maxIdleNaps && !d.finishing(); {
-		n, err := d.readWaiting(fd)
+		// Moving the pages holds the pipe's lock for far less time than copying them would.
+		n, err := unix.Splice(fd, nil, relay[writeEnd], nil, maxBacklog, unix.SPLICE_F_NONBLOCK)
 		if n > 0 {
 			naps = 0
+			d.readBacklog(relay[readEnd])
 		} else if !errors.Is(err, unix.EAGAIN) {
 			break
 		}
-		if n < maxReadBytes {
+		if n < maxBacklog/2 {
 			// Go's own sleep is too coarse: it would let the pipe fill up.
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(nap.Nanoseconds())), nil)
 			naps++
