@@ -115,6 +115,28 @@ func TestUndoTakesNoOtherRunsChangeUnasked(t *testing.T) {
 	w.wantFiles(t, map[string]string{"of-a": "a\n", "of-b": "b\n"})
 }
 
+func TestUndoOfRunsInTurnNeedsNoForce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	inTurn := func(command string) {
+		for _, name := range []string{"first", "second"} {
+			run := w.puppet(t, nil)
+			run.bash(command)
+			run.bash("echo >" + name)
+			run.finish("done")
+		}
+		w.pier(t, 0, "undo").has("deleted second").lacks("first")
+		w.pier(t, 0, "undo").has("deleted first")
+	}
+	inTurn("sleep 600 >/dev/null 2>&1 &")
+
+	t.Log("nor does a session that is open, but does nothing, raise a doubt")
+	idle := w.puppet(t, nil)
+	idle.bash("true")
+	inTurn("true")
+	idle.finish("done")
+}
+
 func (w *world) wantTree(t *testing.T, want map[string]string) {
 	t.Helper()
 	w.wantFiles(t, want)
