@@ -91,3 +91,14 @@ func TestTerminalUndo(t *testing.T) {
 	accept(offer)
 	restored(1, "one")
 }
+
+func TestUndoAfterAPowerCut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.put(t, "kept", "old")
+	w.inSandbox(t, 0, "echo new >kept; echo >made")
+	w.run(t, "find", w.PierHome, "-path", "*/checkpoints/log", "-exec", "sed", "-i", `/^b .*"kept"/s/./\x00/g`, "{}", "+")
+	w.pier(t, 1, "undo").has("nothing was changed", "power cut", "--force")
+	w.pier(t, 1, "undo", "--force").has("kept was not restored")
+	w.wantFiles(t, map[string]string{"kept": "new\n", "made": "absent"})
+}

@@ -52,7 +52,7 @@ func (c *Checkpoints) Diff(w io.Writer, printer patch.Printer, from, to int) (om
 		case change.Secret || c.secret(change.Path):
 			omitted = append(omitted, plain.Line(change.Path)+", which is hidden")
 		case !known || !knownToo:
-			omitted = append(omitted, plain.Line(change.Path)+", which was too large to copy and has been changed since")
+			omitted = append(omitted, plain.Line(change.Path)+", which was too large to copy and has been changed since, or whose record is damaged")
 		default:
 			if err := printer.Write(w, patch.File{Path: change.Path, Old: before, New: after}); err != nil {
 				return omitted, err

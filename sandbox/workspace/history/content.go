@@ -1,18 +1,20 @@
 package history
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 )
 
 // add stores one chunk, unless it is known to be there.
 func (s *store) add(sum string, data []byte) (chunk, error) {
 	at, known := s.index[sum]
-	if known {
+	if known && s.intact(at, data) {
 		return chunk{sum, at}, nil
 	}
 	if len(s.index) >= maxIndexed+int(s.packSize/chunkSize) {
@@ -24,6 +26,16 @@ func (s *store) add(sum string, data []byte) (chunk, error) {
 		return chunk{sum, at}, s.flush()
 	}
 	return chunk{sum, at}, nil
+}
+
+// intact reports whether data is still at its place. A power cut can take content, and leave the line that names it.
+func (s *store) intact(at int64, data []byte) bool {
+	if at >= s.packSize {
+		return bytes.HasPrefix(s.content[min(at-s.packSize, int64(len(s.content))):], data)
+	}
+	s.found = slices.Grow(s.found[:0], len(data))[:len(data)]
+	_, err := s.pack.ReadAt(s.found, at)
+	return err == nil && bytes.Equal(s.found, data)
 }
 
 // eachChunk reads what is at path, and returns its state with the chunks that visit makes of it.

@@ -24,6 +24,8 @@ type Step struct {
 	Number, Parent int
 	// Also has the calls of other runs that may have made some of its changes. The zero Call stands for one that is not known.
 	Also []Call
+	// Torn says that lines of it, or of a step after it, have been lost.
+	Torn bool
 
 	id      string
 	first   int // where it starts in the log
@@ -36,6 +38,7 @@ type stepLine struct {
 	Number int    `json:"number,omitempty"`
 	Parent int    `json:"parent,omitempty"`
 	Also   []Call `json:"also,omitempty"`
+	Torn   bool   `json:"torn,omitempty"`
 }
 
 // A move is a restore.
@@ -80,6 +83,9 @@ func (s *store) load() (*ledger, error) {
 	l.byID, l.unread = map[string]*Step{}, text
 	at := 0
 	for line := range bytes.Lines(text) {
+		if bytes.IndexByte(line, 0) >= 0 && l.steps[l.head] != nil { // a page that never reached the disk
+			l.steps[l.head].Torn = true
+		}
 		switch at += len(line); line[0] {
 		case lineStep:
 			id, object := splitLine(line)
@@ -108,7 +114,7 @@ func (l *ledger) addStep(id string, object []byte, first int) {
 	if read.Parent >= read.Number || !l.has(read.Parent) || l.has(read.Number) || read.Number < l.root {
 		return
 	}
-	step := &Step{Call: read.Call, Number: read.Number, Parent: read.Parent, Also: read.Also, id: id, first: first, changes: map[string]*Change{}}
+	step := &Step{Call: read.Call, Number: read.Number, Parent: read.Parent, Also: read.Also, Torn: read.Torn, id: id, first: first, changes: map[string]*Change{}}
 	l.steps[step.Number], l.head, l.last = step, step.Number, max(l.last, step.Number)
 	l.events = append(l.events, event{step, move{To: step.Number, Time: step.Time, Mark: step.Mark}})
 	l.byID[id] = step
@@ -173,7 +179,7 @@ func (l *ledger) readBack(first int) {
 		path := string(e.Path)
 		c := step.changes[path]
 		if c == nil {
-			c = &Change{Path: path, After: e.State}
+			c = &Change{Path: path, Before: unknown(), After: e.State}
 			step.changes[path] = c
 			if kind != lineAfter {
 				c.After, c.unsure = State{}, max(e.Time, 1)

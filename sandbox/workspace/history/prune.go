@@ -156,7 +156,7 @@ func (p *pruning) without(dropped int) remainder {
 			for _, other := range append(slices.Clip(step.Also), step.Call) {
 				merged.Also = suspect(merged.Also, merged.Call, other)
 			}
-			merged.Beside = merged.Beside || step.Beside
+			merged.Beside, merged.Torn = merged.Beside || step.Beside, merged.Torn || step.Torn
 			if merged.Parent = step.Parent; !drop[step.Parent] {
 				break
 			}

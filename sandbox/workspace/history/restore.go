@@ -28,7 +28,7 @@ const (
 	changedSince = "it has been changed since"
 	inTheWay     = "it is in the way"
 	heldNow      = "it is held now, and you have not approved that content"
-	unsaved      = "its content was too large to copy, and has been changed since"
+	unsaved      = "its content was too large to copy and has been changed since, or its record is damaged"
 )
 
 var errNoRoom = errors.New("the restore is not finished: make room, and give the command again")
@@ -92,6 +92,8 @@ func (t *Timeline) Restore(r Restore) (Result, error) {
 		for name := range nets {
 			t.files.Clean(path.Dir(name))
 		}
+	} else if err := checkWhole(slices.Concat(t.route(from, r.To)), r); err != nil {
+		return result, err
 	}
 	p, err := t.plan(withoutDrafts(nets), r)
 	if err != nil {
@@ -106,7 +108,7 @@ func (t *Timeline) Revert(steps []*Step, call Call, r Restore) (Result, error) {
 	if t.pending != nil {
 		return Result{}, ErrUnfinished
 	}
-	if err := t.Mend(steps...); err != nil {
+	if err := cmp.Or(checkWhole(steps, r), t.Mend(steps...)); err != nil {
 		return Result{}, err
 	}
 	p, err := t.plan(withoutDrafts(t.along(steps, nil)), r)

@@ -23,18 +23,19 @@ func (s *store) rewrite(rest remainder) (err error) {
 		return err
 	}
 	next.unwritten = next.header.line()
-	copied := map[string]int64{}
+	copied := map[chunk]int64{} // not by its sum alone, since one copy may be damaged
 	carry := func(state State) State {
 		state.Data = slices.Clone(state.Data)
 		for i, c := range state.Data {
-			if _, done := copied[c.Sum]; !done && err == nil {
+			if _, done := copied[c]; !done && err == nil {
+				var moved chunk
 				data := make([]byte, max(state.chunkLength(i), 0))
 				if _, err = s.pack.ReadAt(data, c.At); err == nil || errors.Is(err, io.EOF) { // a restore finds what is damaged
-					c, err = next.add(c.Sum, data)
+					moved, err = next.add(c.Sum, data)
 				}
-				copied[c.Sum] = c.At
+				copied[c] = moved.At
 			}
-			state.Data[i].At = copied[c.Sum]
+			state.Data[i].At = copied[c]
 		}
 		return state
 	}
@@ -71,7 +72,7 @@ func (s *store) rewrite(rest remainder) (err error) {
 }
 
 func (s *store) writeStep(step *Step, carry func(State) State) {
-	s.unwritten = appendLine(s.unwritten, lineStep, step.id, stepLine{step.Call, step.Number, step.Parent, step.Also})
+	s.unwritten = appendLine(s.unwritten, lineStep, step.id, stepLine{step.Call, step.Number, step.Parent, step.Also, step.Torn})
 	paths := slices.Sorted(maps.Keys(step.changes))
 	for _, path := range paths {
 		c := step.changes[path]

@@ -66,7 +66,7 @@ type store struct {
 	index           map[string]int64 // chunks by their sums
 	unwritten       []byte           // lines
 	content         []byte           // chunks that are not written yet
-	buffer          []byte
+	buffer, found   []byte
 }
 
 func (s *store) path(name ...string) string { return filepath.Join(s.dir, filepath.Join(name...)) }
