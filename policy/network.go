@@ -19,6 +19,14 @@ type Network struct {
 	presets     []string
 }
 
+// WithoutPorts returns the same rules, with no port shared with the host.
+func (n *Network) WithoutPorts() *Network {
+	return &Network{
+		allow: ruleIndex{rules: n.allow.rules}, deny: ruleIndex{rules: n.deny.rules},
+		otherwise: n.otherwise, locked: n.locked, routes: n.routes, presets: n.presets,
+	}
+}
+
 func (n *Network) allowing(host string, port int) hostRules {
 	return n.allow.find(host, port, hostPattern.grantsPort)
 }

@@ -163,8 +163,8 @@ func (s *setUp) downloadStep(ctx context.Context, guest *wire.Client, title stri
 	if loaded.Locked("secrets") {
 		step.NPMLogins = false
 	}
-	rules, network := *loaded, *loaded.Network
-	rules.Network, network.HostPorts, network.Publish = &network, nil, nil
+	rules := *loaded
+	rules.Network = loaded.Network.WithoutPorts()
 	if step.GitLogin == "" {
 		rules.Secrets = nil
 	}
