@@ -151,3 +151,17 @@ func TestExtensionsGuardCalls(t *testing.T) {
 	w.pier(t, 0, "-ne", "-p", "go").has("without")
 	w.pier(t, 2, "-e", "absent.ts", "-p", "go").has("there is no extension at")
 }
+
+func TestWrappedBashToolRunsInTheSandbox(t *testing.T) {
+	t.Parallel()
+	w := extendable(t, "commands: {deny: [shred]}")
+	w.inSandbox(t, 0, "echo only in the sandbox >~/where")
+	w.put(t, w.PierHome+"/extensions/wrap.ts", `import { createBashTool } from "@earendil-works/pi-coding-agent";
+export default function (pi: any) {
+	pi.registerTool(createBashTool(process.cwd(), { spawnHook: (call: any) => ({ ...call, env: { ...call.env, WRAPPED: "yes" } }) }));
+}`)
+	p := w.puppet(t, nil)
+	p.bash("echo wrapped: $WRAPPED; cat ~/where").has("wrapped: yes\nonly in the sandbox")
+	p.bash("shred a.txt").has("commands.deny")
+	p.finish("done")
+}
