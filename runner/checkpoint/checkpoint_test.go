@@ -259,6 +259,21 @@ func TestABusyServerDoesNotBlockUndoOrRedo(t *testing.T) {
 	}
 }
 
+// Its step is still open when the checkpoints are read or restored.
+func TestAServerThatNeverPausesIsNotTakenForTheUser(t *testing.T) {
+	p := newProject(t, t.TempDir())
+	p.writes("first", "a", "1", "server.log", "started")
+	p.writes("second", "a", "2")
+	p.must(p.write("server.log", "before a look"))
+	p.must(p.with(func(c *checkpoint.Checkpoints) error { _, err := c.Changes(0, c.Head()); return err }))
+	p.must(p.write("server.log", "before the undo"))
+	p.must(p.undo(false))
+	p.has("a", "1", "server.log", "started")
+	p.must(p.write("server.log", "after the undo"))
+	p.must(p.redo())
+	p.has("a", "2", "server.log", "before the undo")
+}
+
 // Two containers of one project write to one store, and each prunes it under the other.
 func TestTwoRunsAtOnce(t *testing.T) {
 	first := newProject(t, t.TempDir())

@@ -112,7 +112,7 @@ func (r *Recorder) Close() {
 
 // Before saves what is at path, which is about to be made, replaced or removed.
 func (r *Recorder) Before(path string) error {
-	if r == nil || r.changing(path) && len(r.step.moved) == 0 {
+	if r == nil || r.changing(path) && len(r.step.moved) == 0 && r.upToDate() { // a reader may have ended or mended the step
 		return nil
 	}
 	return r.record(func() error { return r.note(path, nil) })
@@ -229,6 +229,12 @@ func (r *Recorder) enter() error {
 	}
 	if moved := []byte{'\n', lineMove}; err != nil || len(text) == 0 || text[0] == lineMove || bytes.Contains(text, moved) {
 		r.step = nil
+	} else if bytes.Contains(text, []byte(string(lineAfter)+" "+r.step.id)) { // a reader took the step for cut off, and mended it
+		for path := range r.step.paths {
+			if r.changing(path) {
+				r.unwritten = appendLine(r.unwritten, lineAgain, r.step.id, entry{Path: quoted(path), Time: time.Now().UnixMilli()})
+			}
+		}
 	}
 	return nil
 }

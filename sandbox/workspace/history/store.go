@@ -104,6 +104,12 @@ func (s *store) acquire() (news int64, err error) {
 	return news, nil
 }
 
+// upToDate reports, with no lock, that no other process has written since the last time.
+func (s *store) upToDate() bool {
+	var stat unix.Stat_t
+	return s.log != nil && unix.Fstat(int(s.log.Fd()), &stat) == nil && stat.Nlink > 0 && stat.Size == s.logSize
+}
+
 // release writes what waits, and gives up the lock.
 func (s *store) release() error { return cmp.Or(s.flush(), hostfile.Flock(s.lock, unix.LOCK_UN)) }
 
