@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -78,7 +79,7 @@ func (g *diskGuard) watch(l *launcher, id runID) {
 			g.judge(l, id)
 		}
 		if time.Since(asked) > time.Second {
-			if asked = time.Now(); g.retire(id) {
+			if asked = time.Now(); g.retire(l, id) {
 				return
 			}
 		}
@@ -86,8 +87,8 @@ func (g *diskGuard) watch(l *launcher, id runID) {
 }
 
 // retire ends the watch if the run has had no process since it was last called.
-func (g *diskGuard) retire(id runID) bool {
-	alive := len(processesOf(id)) > 0
+func (g *diskGuard) retire(l *launcher, id runID) bool {
+	alive := slices.ContainsFunc(processesOf(id), func(pid int) bool { return !l.isSpare(pid) })
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.watching, g.started = alive || g.started, false

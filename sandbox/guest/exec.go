@@ -23,10 +23,16 @@ func (s *Server) exec(ctx context.Context, r *run, stream *wire.Stream) error {
 		return err
 	}
 	s.watchDisk(r, request.Disk)
-	p, source, err := s.startCaptured(r, request)
+	program, err := prepare(request)
 	if err != nil {
 		return err
 	}
+	shell := spareFor(request, program)
+	p, source, err := s.startCaptured(r, program, shell, request.Command)
+	if err != nil {
+		return err
+	}
+	defer s.launcher.wantSpare(shell) // after the answer, which a fork would hold up
 	output := &capture{logs: &s.logs}
 	defer output.close()
 	result := wire.ExecResult{Done: true}
@@ -88,14 +94,13 @@ func (s *Server) follow(ctx context.Context, stream *wire.Stream, p *process, so
 }
 
 // startCaptured starts a program with no input, and returns the pipe that has all its output.
-func (s *Server) startCaptured(r *run, request wire.Exec) (_ *process, source int, _ error) {
+func (s *Server) startCaptured(r *run, program program, shell *program, command string) (_ *process, source int, err error) {
 	// Calls take turns, so that a burst of them holds one thread.
 	s.starting.Lock()
 	defer s.starting.Unlock()
 	s.network.mendTrust()
-	program, err := prepare(request)
-	if err != nil {
-		return nil, 0, err
+	if p, source := s.launcher.useSpare(r.id, shell, command); p != nil {
+		return p, source, nil
 	}
 	if s.null == nil {
 		if s.null, err = os.Open(os.DevNull); err != nil {

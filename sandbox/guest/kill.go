@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,16 @@ func (l *launcher) endTree(p *process) {
 		return l.isInit && leaderAlive && !s.mark.valid() && s.parent == 1 && s.started >= leader.started
 	})
 	_ = unix.Kill(-p.pid, unix.SIGKILL) // in case /proc could not be read
+}
+
+// endEverything ends every other process in the PID namespace. Anywhere but in PID 1 the same
+// signal would reach all of the user's processes, so there it does nothing.
+func (l *launcher) endEverything() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dismissSpare(); os.Getpid() == 1 {
+		_ = unix.Kill(-1, unix.SIGKILL) // fails only when there are none
+	}
 }
 
 // endAll ends the processes that match. It stops them all before it kills any, or a fork bomb

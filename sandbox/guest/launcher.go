@@ -26,6 +26,8 @@ type launcher struct {
 	mu      sync.Mutex
 	calls   uint32
 	running map[int]*process
+	spare   *spare
+	wanted  *program // the next spare
 }
 
 // A process is the first process of a call. It leads a session of its own.
@@ -50,23 +52,20 @@ func newLauncher(isInit bool) *launcher {
 
 // start starts a program for a run, with stdin, stdout and stderr from stdio.
 func (l *launcher) start(run runID, p program, stdio [3]int, terminal bool) (*process, error) {
-	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: terminal}}
-	for _, fd := range stdio {
-		attr.Files = append(attr.Files, uintptr(fd))
-	}
+	files := stdio[:]
 	if p.script != "" {
 		script, err := memoryFile(p.script)
 		if err != nil {
 			return nil, err
 		}
 		defer script.Close()
-		attr.Files = append(attr.Files, script.Fd())
+		files = append(files, int(script.Fd()))
 	}
 
-	started, err := l.fork(run, p, attr)
+	started, err := l.fork(run, p, files, terminal)
 	if errors.Is(err, unix.EAGAIN) {
 		if ended := l.makeRoom(); ended > 0 {
-			if started, err = l.fork(run, p, attr); err == nil {
+			if started, err = l.fork(run, p, files, terminal); err == nil {
 				started.notice = fmt.Sprintf("The sandbox had reached its process limit, so %d processes left by one earlier command were ended.", ended)
 			}
 		}
@@ -77,40 +76,57 @@ func (l *launcher) start(run runID, p program, stdio [3]int, terminal bool) (*pr
 	return started, nil
 }
 
-func (l *launcher) fork(run runID, p program, attr *syscall.ProcAttr) (*process, error) {
+func (l *launcher) fork(run runID, p program, files []int, terminal bool) (_ *process, err error) {
 	// The lock also keeps the reaper from reporting the process before it is listed.
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.calls++
-	started := &process{mark: newMark(run, l.calls), exited: make(chan struct{})}
-
-	// The child inherits these settings. Giving them to it afterwards would miss its own children.
+	l.dismissSpare()
+	started := l.newProcess(run)
 	defer started.mark.wear()()
-	defer slack.Tighten()()
-	if l.oomScore != nil {
-		// When memory runs out, the kernel should pick any of a call's processes before the guest.
-		_, _ = l.oomScore.WriteString("1000")
-		defer func() { _, _ = l.oomScore.Write(l.ownScore) }()
-	}
-	var err error
-	if started.pid, err = syscall.ForkExec(p.path, p.argv, attr); err != nil {
+	if started.pid, err = l.spawn(p, files, terminal); err != nil {
 		return nil, err
 	}
 	l.running[started.pid] = started
 	if !l.isInit {
 		go l.reap(started.pid)
 	}
+	l.wakeReaper()
+	return started, nil
+}
+
+func (l *launcher) newProcess(run runID) *process {
+	l.calls++
+	return &process{mark: newMark(run, l.calls), exited: make(chan struct{})}
+}
+
+// spawn is for a caller that has the lock.
+func (l *launcher) spawn(p program, files []int, terminal bool) (pid int, err error) {
+	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: terminal}}
+	for _, fd := range files {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	// The child inherits these settings. Giving them to it afterwards would miss its own children.
+	defer slack.Tighten()()
+	if l.oomScore != nil {
+		// When memory runs out, the kernel should pick any of a call's processes before the guest.
+		_, _ = l.oomScore.WriteString("1000")
+		defer func() { _, _ = l.oomScore.Write(l.ownScore) }()
+	}
+	return syscall.ForkExec(p.path, p.argv, attr)
+}
+
+func (l *launcher) wakeReaper() {
 	select {
 	case l.started <- struct{}{}:
 	default:
 	}
-	return started, nil
 }
 
 func (l *launcher) reapForever() {
 	for range l.started {
 		for l.reap(-1) {
 		}
+		l.startSpare()
 	}
 }
 

@@ -47,6 +47,15 @@ func (m mark) wear() (remove func()) {
 	return func() { _ = unix.Setrlimit(unix.RLIMIT_RSS, &limit) }
 }
 
+// give marks a process that has no children yet.
+func (m mark) give(pid int) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_RSS, &limit); err != nil {
+		return err
+	}
+	return unix.Prlimit(pid, unix.RLIMIT_RSS, &unix.Rlimit{Cur: uint64(m), Max: limit.Max}, nil)
+}
+
 // markOf returns the mark of a process or, if it has changed its limit, of its nearest ancestor.
 func markOf(pid int) mark {
 	for pid > 1 {

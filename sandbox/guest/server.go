@@ -9,8 +9,6 @@ import (
 	"os"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"pier/sandbox/wire"
 )
 
@@ -108,15 +106,7 @@ func (s *Server) detach(r *run) {
 	defer s.mu.Unlock()
 	delete(s.runs, r.id)
 	if len(s.runs) == 0 {
-		endEverything()
-	}
-}
-
-// endEverything ends every other process in the PID namespace. Anywhere but in PID 1 the same
-// signal would reach all of the user's processes, so there it does nothing.
-func endEverything() {
-	if os.Getpid() == 1 {
-		_ = unix.Kill(-1, unix.SIGKILL) // fails only when there are none
+		s.launcher.endEverything()
 	}
 }
 
