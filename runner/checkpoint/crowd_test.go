@@ -34,7 +34,7 @@ func TestUndoStopsAtChangesOfCallsThatOverlap(t *testing.T) {
 
 	p.save("late", "mine")
 	p.conflicts(func() error { return p.undo(false) }, "a", "b", "late")
-	p.conflicts(func() error { return p.undoRun("A", false) }, "a", "b")
+	p.conflicts(func() error { return p.undoRun("A", false) }, "a", "b", "late")
 	p.must(p.undo(true))
 	p.has("alone", "A", "a", "", "b", "")
 	p.must(p.undo(false)) // nothing that is left is in doubt
@@ -76,6 +76,18 @@ func TestUndoStopsAtWhatAnotherRunsProcessMayHaveDone(t *testing.T) {
 		p.must(p.write("b", "B's job"))
 		p.reopen()
 		p.conflicts(func() error { return p.undo(false) }, "b")
+	})
+	t.Run("its own, during a later call of another run", func(t *testing.T) {
+		p := newProject(t, t.TempDir())
+		end := p.begin(history.Call{Run: "A"})
+		p.must(p.write("a", "A"))
+		end()
+		end = p.begin(history.Call{Run: "B", Beside: true, Path: "b"})
+		p.must(errors.Join(p.write("b", "B"), p.write("generated", "A's job")))
+		end()
+		p.conflicts(func() error { return p.undoRun("A", false) }, "generated")
+		p.must(p.undoRun("A", true))
+		p.has("a", "", "b", "B", "generated", "A's job")
 	})
 }
 

@@ -37,7 +37,7 @@ func (c *Checkpoints) doubts(steps []*history.Step, alone bool, mine func(histor
 			continue
 		case alone && step.Number > first && step.Background && step.Run != run:
 			reason = fmt.Sprintf("it would be undone, but %s changed it in the background", describe(step.Call))
-		case slices.ContainsFunc(step.Also, ours):
+		case slices.ContainsFunc(step.Also, ours), step.Beside && len(steps) > 0 && !alone && step.Number > first && step.Run != run:
 			reason = fmt.Sprintf("it would stay, but %s was not alone at work and may not have changed it", describe(step.Call))
 		default:
 			continue
