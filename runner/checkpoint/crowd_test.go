@@ -203,6 +203,23 @@ func TestARunThatChurnedLeavesRoomForTheNext(t *testing.T) {
 	p.is(before)
 }
 
+func TestAMergedPromptThatEndedInTheBackgroundIsUndoneByItself(t *testing.T) {
+	p := newProject(t, t.TempDir())
+	const size = 100 << 10
+	p.limit = 20 * size
+	p.save("data", noise(100, 14*size))
+	p.writes("first", "kept", "1")
+	p.run = "server"
+	for i := range 15 {
+		p.writes("second", "a", noise(i, size))
+	}
+	p.must(p.write("server.log", "in the background"))
+	p.run = "next"
+	p.call("next", func() { p.must(p.view.Remove("data", false)) })
+	p.must(errors.Join(p.undo(false), p.undo(false)))
+	p.has("a", "", "server.log", "", "kept", "1")
+}
+
 func TestManyFilesPushNoRecentRunOutOfTheLog(t *testing.T) {
 	p := newProject(t, t.TempDir())
 	p.limit = 4 << 30

@@ -156,6 +156,7 @@ func (p *pruning) without(dropped int) remainder {
 			for _, other := range append(slices.Clip(step.Also), step.Call) {
 				merged.Also = suspect(merged.Also, merged.Call, other)
 			}
+			merged.Background = merged.Background && step.Background // else an undo would pass over the calls in it
 			merged.Beside, merged.Torn = merged.Beside || step.Beside, merged.Torn || step.Torn
 			if merged.Parent = step.Parent; !drop[step.Parent] {
 				break
