@@ -137,6 +137,20 @@ func TestUndoOfRunsInTurnNeedsNoForce(t *testing.T) {
 	idle.finish("done")
 }
 
+func TestARunThatOnlyLeavesRaisesNoDoubt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a, b := w.puppet(t, nil), w.puppet(t, nil)
+	b.bash("true")
+	a.start(`touch begun; until [ -e go ]; do sleep .02; done; echo a >of-a`)
+	w.awaitOnHost(t, "begun")
+	b.finish("done")
+	w.put(t, "go", "")
+	a.result()
+	a.finish("done")
+	w.pier(t, 0, "undo").has("deleted of-a")
+}
+
 func (w *world) wantTree(t *testing.T, want map[string]string) {
 	t.Helper()
 	w.wantFiles(t, want)

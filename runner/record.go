@@ -13,6 +13,7 @@ import (
 	"pier/runner/audit"
 	"pier/runner/egress"
 	"pier/sandbox/workspace"
+	"pier/sandbox/workspace/history"
 )
 
 // maxRecorded bounds the approvals that wait for a record.
@@ -112,7 +113,7 @@ func (b *berth) collectLate(a *attachment) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(b.runner.life), settleWait)
 	defer cancel()
-	if mark, err := a.box.Begin(ctx); err == nil {
+	if mark, err := a.box.Begin(history.WithCall(ctx, history.Call{Background: true})); err == nil {
 		files, _ := a.box.End(ctx, mark) // a sandbox that has died has none
 		late := &b.late
 		late.Changed, late.Held = append(late.Changed, files.Changed...), append(late.Held, files.Held...)

@@ -81,11 +81,14 @@ func NewRecorder(dir string, tree Tree, title string) *Recorder {
 func (r *Recorder) Open() bool { return r != nil && r.step != nil }
 
 // Begin starts a call. Both it and end seal a step, so files must not stay open for writing across them.
+// One that is marked Background runs nothing, and so has no part in any change.
 func (r *Recorder) Begin(call Call) (end func()) {
 	if r == nil {
 		return func() {}
 	}
-	r.Seal()
+	if r.Seal(); call.Background {
+		return r.Seal
+	}
 	r.calls = append(r.calls, &call)
 	return func() {
 		r.Seal()
