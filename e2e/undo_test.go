@@ -102,3 +102,24 @@ func TestUndoAfterAPowerCut(t *testing.T) {
 	w.pier(t, 1, "undo", "--force").has("kept was not restored")
 	w.wantFiles(t, map[string]string{"kept": "new\n", "made": "absent"})
 }
+
+// The filter keeps a busy file open, and the run's last report is taken while the server still writes.
+func TestUndoBesideAServerThatNeverPauses(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.put(t, "a", "old")
+	p := w.puppet(t, nil)
+	p.bash(`echo new >a; (while :; do echo tick >>server.log; done) >/dev/null 2>&1 &`)
+	w.awaitOnHost(t, "server.log")
+	for range 3 {
+		w.pier(t, 0, "checkpoints")
+		w.pier(t, 0, "diff")
+	}
+	w.pier(t, 0, "undo").has("changed a", "deleted server.log")
+	w.onHost(t, "a").has("old")
+
+	p.bash(`echo newer >a`)
+	p.finish("done")
+	w.pier(t, 0, "undo").has("changed a")
+	w.onHost(t, "a").has("old")
+}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"pier/sandbox/workspace/history"
 )
 
 // A File is an open entry: a descriptor, or else bytes.
@@ -14,7 +16,13 @@ type File struct {
 	FD int // -1 for bytes
 	// Lasting reports that the descriptor stays right until the file is renamed or the rules change.
 	Lasting bool
+
+	recorder *history.Recorder // of a host's file that is open for writing
+	epoch    history.Epoch
 }
+
+// Recorded runs a change through the descriptor, unless it returns [history.ErrLapsed].
+func (f *File) Recorded(change func() error) error { return f.recorder.During(f.epoch, change) }
 
 // Close releases the descriptor.
 func (f *File) Close() {
@@ -96,6 +104,10 @@ func opened(path string, entry Entry, fd int, access Access) (*File, error) {
 	}
 	if entry.Direct() {
 		file.Stat_t = now
+	}
+	if entry.source == fromHost && access == Write {
+		file.recorder = entry.at.tree.recorder
+		file.epoch = file.recorder.Epoch()
 	}
 	return file, nil
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"pier/sandbox/workspace"
+	"pier/sandbox/workspace/history"
 )
 
 const smallFile = 16 << 10
@@ -257,12 +258,27 @@ func (m *mount) FsyncDir(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 
 // modify changes a node's file. It keeps the lock, so that no rule or name changes between the decision and the write.
 // change returns the size that the file should have then, or -1 if that is as before.
-func (m *mount) modify(n *node, access workspace.Access, change func(fd int) (int64, error)) error {
-	h, err := m.acquire(n, access)
-	if err != nil {
-		return err
+func (m *mount) modify(n *node, access workspace.Access, change func(fd int) (int64, error)) (err error) {
+	const tries = 3 // each but the first needs another restore to fail
+	for range tries {
+		var h *handle
+		if h, err = m.acquire(n, access); err != nil {
+			return err
+		}
+		if h.orphan {
+			err = h.modify(n, access, change)
+		} else {
+			err = h.Recorded(func() error { return h.modify(n, access, change) })
+		}
+		if h.release(); !errors.Is(err, history.ErrLapsed) {
+			break
+		}
+		m.closeFile(n)
 	}
-	defer h.release()
+	return err
+}
+
+func (h *handle) modify(n *node, access workspace.Access, change func(fd int) (int64, error)) error {
 	if h.FD < 0 {
 		return nil
 	}

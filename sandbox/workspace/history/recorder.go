@@ -42,6 +42,7 @@ type Recorder struct {
 	last  Call
 	step  *openStep
 
+	epoch        Epoch
 	foreign      bool // see SetForeign
 	mayBePending bool
 	indexed      bool  // the index has the chunks that others stored
@@ -210,13 +211,48 @@ func (r *Recorder) record(work func() error) error {
 		err = work()
 	}
 	if failure := r.release(); failure != nil || err != nil && r.log == nil {
-		r.step = nil // it is not known what the log has of it
+		r.lapse() // it is not known what the log has of the step
 		return cmp.Or(failure, err)
 	}
 	return err
 }
 
-// enter takes the lock, and drops the open step if a restore has left it behind.
+// An Epoch ends when a restore, or a failure, leaves the files that are open for writing with no step to record them.
+type Epoch int
+
+// ErrLapsed means that a file has to be opened again before it is written.
+var ErrLapsed = errors.New("the checkpoints have moved on since the file was opened")
+
+// Epoch returns the present one.
+func (r *Recorder) Epoch() Epoch {
+	if r == nil {
+		return 0
+	}
+	return r.epoch
+}
+
+// During runs a write to a file that was opened in an epoch. It takes the lock for that: a write that came
+// after a reader had noted the file's state would be taken for the user's.
+func (r *Recorder) During(opened Epoch, write func() error) error {
+	if r == nil {
+		return write()
+	}
+	if r.enter() != nil {
+		return ErrLapsed // to open it again fails with the reason
+	}
+	if r.flush() != nil {
+		r.lapse()
+	}
+	err := ErrLapsed
+	if r.epoch == opened {
+		err = write()
+	}
+	return cmp.Or(err, r.release())
+}
+
+func (r *Recorder) lapse() { r.step, r.epoch = nil, r.epoch+1 }
+
+// enter takes the lock, and drops the open step if a restore or another recorder's step has left it behind.
 func (r *Recorder) enter() error {
 	news, err := r.acquire()
 	if err != nil || news < 0 {
@@ -230,9 +266,17 @@ func (r *Recorder) enter() error {
 	if news == 0 {
 		_, text, _ = bytes.Cut(text, []byte(string(lineStep)+" "+r.step.id))
 	}
-	if moved := []byte{'\n', lineMove}; err != nil || len(text) == 0 || text[0] == lineMove || bytes.Contains(text, moved) {
-		r.step = nil
-	} else if bytes.Contains(text, []byte(string(lineAfter)+" "+r.step.id)) { // a reader took the step for cut off, and mended it
+	has := func(start string) bool {
+		return bytes.HasPrefix(text, []byte(start)) || bytes.Contains(text, []byte("\n"+start))
+	}
+	mended := has(string(lineAfter) + " " + r.step.id) // a reader took the step for cut off
+	overtaken := news > 0 && has(string(lineStep))
+	switch {
+	case err != nil || len(text) == 0 || has(string(lineMove)) || mended && overtaken:
+		r.lapse()
+	case overtaken:
+		r.step = nil // its files stay open, or two containers would save theirs again for each other's every step
+	case mended:
 		for path := range r.step.paths {
 			if r.changing(path) {
 				r.unwritten = appendLine(r.unwritten, lineAgain, r.step.id, entry{Path: quoted(path), Time: time.Now().UnixMilli()})

@@ -26,7 +26,7 @@ func (r *Recorder) settle(final bool) {
 		r.results(final)
 	}
 	if r.release() != nil {
-		r.step = nil
+		r.lapse()
 	}
 }
 

@@ -95,7 +95,8 @@ func (s *store) acquire() (news int64, err error) {
 	case stat.Size == s.logSize:
 		return -1, nil
 	default:
-		news, err = s.logSize, s.measure()
+		news = s.logSize // before measure changes it
+		err = s.measure()
 	}
 	if err != nil {
 		s.closeFiles()
