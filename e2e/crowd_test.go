@@ -137,6 +137,20 @@ func TestUndoOfRunsInTurnNeedsNoForce(t *testing.T) {
 	idle.finish("done")
 }
 
+func TestDiffSaysThatItHasAnotherRunsChanges(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a, b := w.puppet(t, nil), w.puppet(t, nil)
+	a.bash("echo >first")
+	a.bash("echo >second")
+	w.pier(t, 0, "diff").lacks("other runs")
+	b.bash("echo >of-b")
+	a.bash("echo >third")
+	a.finish("done")
+	b.finish("done")
+	w.pier(t, 0, "diff").has("of-b", "other runs made meanwhile")
+}
+
 func TestARunThatOnlyLeavesRaisesNoDoubt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

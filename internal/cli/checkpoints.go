@@ -152,11 +152,15 @@ func (a *app) diffCheckpoints(choice reviewChoice, numbers []int) error {
 	var omitted []string
 	err = a.withCheckpoints(choice, func(c *checkpoint.Checkpoints) (err error) {
 		if numbers = append(numbers, checkpoint.Now); len(numbers) == 1 {
-			from, to, err := c.LastPrompt()
+			from, to, mixed, err := c.LastPrompt()
 			if err != nil {
 				return err
 			}
-			a.notice(fmt.Sprintf("these are the last prompt's changes, from checkpoint %d to %d", from, to))
+			what := "the last prompt's changes"
+			if mixed {
+				what += " and those that other runs made meanwhile"
+			}
+			a.notice(fmt.Sprintf("these are %s, from checkpoint %d to %d", what, from, to))
 			numbers = []int{from, to}
 		}
 		text := bufio.NewWriter(spool)

@@ -116,12 +116,16 @@ func (c *Checkpoints) differ(from, to int) (bool, error) {
 }
 
 // LastPrompt returns the checkpoints before and after the prompt that Undo would take back.
-func (c *Checkpoints) LastPrompt() (from, to int, err error) {
+// mixed reports that the changes of another lie between them.
+func (c *Checkpoints) LastPrompt() (from, to int, mixed bool, err error) {
 	steps, _, err := c.lastPrompt(nil)
 	if err != nil {
-		return 0, 0, err
+		return 0, 0, false, err
 	}
-	return steps[len(steps)-1].Parent, steps[0].Number, nil
+	for i := 1; i < len(steps) && !mixed && err == nil; i++ {
+		mixed, err = c.differ(steps[i].Number, steps[i-1].Parent)
+	}
+	return steps[len(steps)-1].Parent, steps[0].Number, mixed, err
 }
 
 // Undo takes back the changes of the last prompt, or of the last that mine picks if that is not nil.
