@@ -121,6 +121,8 @@ func (l *launcher) spawnSpare(shell program) (*spare, error) {
 		return nil, err
 	}
 	defer unix.Close(source)
+	// The mark is no run's. With none, a call that is just being ended would take the shell for an orphan of its own.
+	defer newMark(0, 0).wear()()
 	s := &spare{program: shell, command: command, output: output}
 	if s.pid, err = l.spawn(shell, []int{null, sink, sink, source}, false); err != nil {
 		s.close()

@@ -104,3 +104,18 @@ func (s Suite) SpareShellIsNobodys(t *testing.T) {
 		t.Error("what the shell started was not taken for the second run's")
 	}
 }
+
+// SpareShellIsNoOrphan checks that an interrupted call does not take the shell that starts as it ends for one of its own.
+func (s Suite) SpareShellIsNoOrphan(t *testing.T) {
+	box := s.NewProject(t, nil).Open(t)
+	for range 3 {
+		var interrupted time.Time
+		box.interrupt(t, "echo started; sleep 1001", func() {
+			box.exec(t, wire.Exec{Command: "true"})
+			interrupted = time.Now()
+		})
+		if took := time.Since(interrupted); took >= 5*time.Second { // the guest's wait for a process that does not go
+			t.Fatalf("the interruption took %v", took)
+		}
+	}
+}
