@@ -23,11 +23,12 @@ type launcher struct {
 	started  chan struct{} // wakes the reaper
 	killing  sync.Mutex    // one search of /proc at a time, since each can hold a thread
 
-	mu      sync.Mutex
-	calls   uint32
-	running map[int]*process
-	spare   *spare
-	wanted  *program // the next spare
+	mu       sync.Mutex
+	calls    uint32
+	running  map[int]*process
+	spare    *spare
+	wanted   *program // the next spare
+	noSpares bool     // they cannot be given their commands here
 }
 
 // A process is the first process of a call. It leads a session of its own.

@@ -78,6 +78,7 @@ type status struct {
 	zombie               bool
 	started              uint64 // in clock ticks since boot
 	mark                 mark
+	argumentsEnd         uint64 // an address
 }
 
 func statusOf(pid int) (status, bool) {
@@ -93,7 +94,7 @@ func statusOf(pid int) (status, bool) {
 	}
 	// The second field is the program's name in brackets, and may hold anything.
 	fields := bytes.Fields(line[bytes.LastIndexByte(line[:n], ')')+1 : n])
-	const first, last = 3, 25 // numbered as in proc(5)
+	const first, last = 3, 49 // numbered as in proc(5)
 	if len(fields) <= last-first {
 		return status{}, false
 	}
@@ -103,7 +104,7 @@ func statusOf(pid int) (status, bool) {
 	}
 	return status{
 		pid: pid, zombie: fields[0][0] == 'Z', parent: int(field(4)), session: int(field(6)),
-		threads: int(field(20)), started: field(22), mark: mark(field(25)),
+		threads: int(field(20)), started: field(22), mark: mark(field(25)), argumentsEnd: field(49),
 	}, true
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func newSpare(t *testing.T) (*launcher, *program) {
-	l, shell := newLauncher(false), &program{path: findShell(), argv: []string{"bash", "-c", awaitCommand}}
+	l, shell := newLauncher(false), &program{path: findShell()}
 	var err error
 	if l.spare, err = l.spawnSpare(*shell); err != nil {
 		t.Fatal(err)
@@ -34,7 +34,7 @@ func TestAKilledSpareGetsNoCommand(t *testing.T) {
 }
 
 func TestASpareRunsNoHalfCommand(t *testing.T) {
-	for sent, want := range map[string]string{"echo ran": "", "echo ran\x00": "ran\n"} {
+	for sent, want := range map[string]string{"echo ran": "\x00", "echo ran\x00": "\x00ran\n"} {
 		l, _ := newSpare(t)
 		if _, err := unix.Write(l.spare.command, []byte(sent)); err != nil {
 			t.Fatal(err)

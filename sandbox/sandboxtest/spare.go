@@ -12,10 +12,15 @@ import (
 )
 
 // awaitSpare makes a call, and returns the pid of the shell that the guest then starts ahead of the next.
-// It looks with file calls, since any process would dismiss that shell.
 func (b Box) awaitSpare(t *testing.T, env ...string) (pid int) {
 	t.Helper()
-	last, err := strconv.Atoi(strings.TrimSpace(b.exec(t, wire.Exec{Command: "echo $$", Env: env}).Text))
+	return b.spareAfter(t, b.exec(t, wire.Exec{Command: "echo $$", Env: env}).Text)
+}
+
+// spareAfter waits until a shell waits. It looks with file calls, since any process would dismiss that shell.
+func (b Box) spareAfter(t *testing.T, lastPID string) (pid int) {
+	t.Helper()
+	last, err := strconv.Atoi(strings.TrimSpace(lastPID))
 	must(t, err)
 	Eventually(t, "a shell waits for the next call", func() bool {
 		for pid = last + 1; pid < last+50; pid++ { // threads take numbers too
@@ -40,7 +45,14 @@ func (b Box) exec(t *testing.T, request wire.Exec) wire.ExecResult {
 
 // SpareShell checks that a shell which was started ahead runs a command as one started for it does.
 func (s Suite) SpareShell(t *testing.T) {
-	box := s.NewProject(t, map[string]string{"detach": "setsid sleep 1001 &", "sub/file": ""}).Open(t)
+	box := s.NewProject(t, map[string]string{
+		"detach": "setsid sleep 1001 &", "sub/file": "", "tidy": "trap exit TERM; trap 'kill 0' EXIT; echo passed",
+	}).Open(t)
+	if s.ownKernel() { // gVisor cannot give it a command
+		box.awaitSpare(t)
+		box.Want(t, "echo started anew", "started anew")
+		return
+	}
 	if pid := box.awaitSpare(t); box.Try(t, "echo $$").Output != strconv.Itoa(pid) {
 		t.Fatal("the waiting shell did not get the call")
 	}
@@ -50,12 +62,14 @@ func (s Suite) SpareShell(t *testing.T) {
 		`  echo "$0 $# $- $? $PWD $BASH_EXECUTION_STRING" 'a  \n b' 2>&1 && printf '%q\n' "$IFS"  `, "printf %q 'é\x01\x7f\r'",
 		`env | sort`, `ls /proc/$$/fd; cat; :`, `pgrep -c bash; :`, `cat /proc/self/oom_score_adj /proc/self/timerslack_ns`,
 		`trap 'echo failed' ERR; false`, `set -x; :`, `setsid sh -c 'exit 3'`, `(while :; do :; done; : mine) & pgrep -fc '[m]ine'; kill -PIPE $!`,
-		"echo " + strings.Repeat("long", 20_000) + " | wc -c",
+		`bash tidy`, `cd . && python3 -c 'import os; os.kill(os.getpid(), 9)'`, `pgrep -f '[r]ead|[e]val'`, `[[ a b ]]`,
+		`echo $_ $LINENO; printenv SHLVL`, `trap 'echo $BASH_COMMAND' EXIT; exit 3`, `ps -o args= -p $$; :`, `grep -E '^Sig(Blk|Ign)' /proc/self/status; :`,
+		`set | grep -vE '^(PIPESTATUS|SECONDS|BASH_ARGC)='`, strings.Repeat(" ", 991) + "echo last", "echo " + strings.Repeat("long", 20_000) + " | wc -c",
 	} {
 		want := box.exec(t, wire.Exec{Command: script, Dir: sandbox.Workspace + "/."})
 		box.awaitSpare(t)
 		got := box.exec(t, wire.Exec{Command: script})
-		if strings.ReplaceAll(got.Text, ": eval: ", ": -c: ") != want.Text || got.ExitCode != want.ExitCode {
+		if got.Text != want.Text || got.ExitCode != want.ExitCode {
 			t.Errorf("%.100s\ngot  %d, %q\nwant %d, %q", script, got.ExitCode, got.Text, want.ExitCode, want.Text)
 		}
 	}
@@ -108,14 +122,7 @@ func (s Suite) SpareShellIsNobodys(t *testing.T) {
 // SpareShellIsNoOrphan checks that an interrupted call does not take the shell that starts as it ends for one of its own.
 func (s Suite) SpareShellIsNoOrphan(t *testing.T) {
 	box := s.NewProject(t, nil).Open(t)
-	for range 3 {
-		var interrupted time.Time
-		box.interrupt(t, "echo started; sleep 1001", func() {
-			box.exec(t, wire.Exec{Command: "true"})
-			interrupted = time.Now()
-		})
-		if took := time.Since(interrupted); took >= 5*time.Second { // the guest's wait for a process that does not go
-			t.Fatalf("the interruption took %v", took)
-		}
-	}
+	var lastPID string
+	box.interrupt(t, "echo started; sleep 1001", func() { lastPID = box.exec(t, wire.Exec{Command: "echo $$"}).Text })
+	box.spareAfter(t, lastPID)
 }
