@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -23,8 +24,9 @@ import (
 
 // awaitCommand is the start-up file. It says that it waits with a NUL, goes on only if the whole command has come,
 // and tidies up after itself.
-const awaitCommand = `printf '\0'; IFS= read -r -d '' -u 4 BASH_EXECUTION_STRING || exit
-exec 3<&- 4<&-; unset BASH_ENV; SECONDS=0; : "$0"`
+const awaitCommand = `unset BASH_ENV; printf '\0'; IFS= read -r -d '' -u 4 BASH_EXECUTION_STRING || exit; exec 3<&- 4<&-; SECONDS=0; : "$0"`
+
+var startUpFile = sync.OnceValues(func() (*os.File, error) { return memoryFile(awaitCommand) })
 
 // standIn is the argument until then. It would run only in a bash that had copied it early.
 const standIn = `eval -- "$BASH_EXECUTION_STRING"`
@@ -147,11 +149,10 @@ func (l *launcher) spawnSpare(shell program) (*spare, error) {
 		return nil, err
 	}
 	defer unix.Close(null)
-	startUp, err := memoryFile(awaitCommand)
+	startUp, err := startUpFile()
 	if err != nil {
 		return nil, err
 	}
-	defer startUp.Close()
 	output, sink, err := pipe(readEnd)
 	if err != nil {
 		return nil, err
