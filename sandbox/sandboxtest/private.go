@@ -34,6 +34,8 @@ func (s Suite) Private(t *testing.T) {
 		mkdir rs/tmp; echo $P >rs/tmp/tag; python3 -c 'import os; os.rename("rs/tmp", "rs/target"); os.rename("web", "site")'
 		mkdir -p src/target; echo source >src/target/mod.c; echo edited >fixtures/node_modules/kept`)
 	box.Sh(t, `mkdir new; touch new/Cargo.toml; mkdir new/target; echo `+planted+` >new/target/x`)
+	// A program may take a folder with two links for one with no subfolder.
+	box.Want(t, `find new -maxdepth 0 -links 2`, "")
 	// Neither the index nor a rename changes which folders those are.
 	box.Want(t, `git add -f node_modules/dep/index.js; git rm -rq --cached fixtures; rm rs/Cargo.toml`, "")
 	must(t, box.Close())

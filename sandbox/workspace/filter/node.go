@@ -252,6 +252,11 @@ func (m *mount) fill(stat *unix.Stat_t, attr *fuse.Attr) {
 		Mode: stat.Mode, Nlink: uint32(stat.Nlink),
 		Owner: fuse.Owner{Uid: m.config.UID, Gid: m.config.GID},
 	}
+	// The host's count of subfolders is not the sandbox's. 1 says that it is unknown, as on Btrfs.
+	// At 2, GNU's tools would also ask for statfs, which the kernel never caches, once for each folder that they are given.
+	if attr.Mode&unix.S_IFMT == unix.S_IFDIR {
+		attr.Nlink = min(attr.Nlink, 1)
+	}
 }
 
 func (m *mount) name(n *node, at name) {
