@@ -84,6 +84,15 @@ func (w *world) prompted(t *testing.T, args ...string) (system, prompt, stderr t
 	return told{t, model.Last().System}, told{t, model.Last().News()}, stderr
 }
 
+func TestInstallDoesNotWaitForANamedPipe(t *testing.T) {
+	t.Parallel()
+	w, registry := newWorld(t), startKitRegistry(t)
+	w.Env = append(w.Env, "npm_config_registry=http://npm.example.com/")
+	w.run(t, "mkfifo", w.Home+"/.npmrc")
+	w.nodePolicy(t, fmt.Sprintf("network: {hosts: {npm.example.com: %q}}", registry.address))
+	w.pier(t, 1, "install", "npm:kit").has("403")
+}
+
 func TestPackagesFromNPM(t *testing.T) {
 	t.Parallel()
 	w, site, registry := newWorld(t), startEchoSite(t), startKitRegistry(t)

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"pier/images"
+	"pier/internal/bounded"
 	"pier/policy"
 	"pier/policy/preset"
 	"pier/runner/approve"
@@ -181,7 +182,8 @@ func (s *setUp) downloadStep(ctx context.Context, guest *wire.Client, title stri
 		env = append(env, name+"="+value)
 	}
 	if step.NPMLogins {
-		read := func(name string) []byte { data, _ := os.ReadFile(name); return data } // a file that cannot be read has no login
+		// A file that cannot be read has no login.
+		read := func(name string) []byte { data, _ := bounded.ReadFile(name, policy.MaxFileSize); return data }
 		for _, login := range preset.NPMLogins(preset.Settings{Getenv: os.Getenv, ReadFile: read}) {
 			env = append(env, "npm_config_"+login.Key+"="+s.proxy.Lend("npm token", login.Value, []string{login.Host}))
 		}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"strings"
 
@@ -26,14 +25,9 @@ const maxBrackets = 50_000
 
 // ReadFile decodes the file at path into v. The error for a missing file matches fs.ErrNotExist.
 func ReadFile(path string, v any) error {
-	f, err := os.Open(path)
+	data, err := bounded.ReadFile(path, MaxSize)
 	if err != nil {
 		return err
-	}
-	defer f.Close()
-	data, err := bounded.ReadAll(f, MaxSize)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
 	}
 	return Unmarshal(path, data, v)
 }
