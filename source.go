@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-//go:embed go.mod go.sum source.go changelog.go CHANGELOG.md cmd/pier-guest policy internal/bounded internal/home internal/hostfile internal/hostpath internal/plain internal/slack internal/socket
+//go:embed go.mod go.sum source.go changelog.go CHANGELOG.md cmd/pier-guest policy internal/bounded internal/descriptor internal/home internal/hostfile internal/hostpath internal/plain internal/slack internal/socket
 //go:embed sandbox/cgroup sandbox/embedded/supervisor sandbox/guest sandbox/keeper sandbox/wire sandbox/workspace
 var source embed.FS
 

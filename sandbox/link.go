@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 
+	"pier/internal/descriptor"
 	"pier/internal/socket"
 	"pier/sandbox/keeper/control"
 	"pier/sandbox/wire"
@@ -55,7 +56,11 @@ func (in instance) dial(ctx context.Context) (*link, error) {
 
 // dialIn connects to the socket in a folder. An address holds 108 bytes and PIER_HOME may be longer, but a descriptor has a short name.
 func dialIn(dir *os.File) (net.Conn, error) {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), control.SocketName)})
+	var conn *net.UnixConn
+	err := descriptor.Use(dir, func(fd int) (err error) { // an abort may close the folder meanwhile
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", fd, control.SocketName)})
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

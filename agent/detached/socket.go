@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/descriptor"
 )
 
 const (
@@ -65,13 +67,8 @@ func (r Run) listen() (listener *net.UnixListener, err error) {
 
 // checkPeer refuses every user but this one, whatever the modes of the files have become.
 func checkPeer(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
 	var uid uint32
-	var peerErr error
-	if err := errors.Join(raw.Control(func(fd uintptr) { uid, peerErr = peerUser(int(fd)) }), peerErr); err != nil {
+	if err := descriptor.Use(conn, func(fd int) (err error) { uid, err = peerUser(fd); return err }); err != nil {
 		return err
 	}
 	if int(uid) != os.Geteuid() {

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/descriptor"
 )
 
 // A calm is a socket that Go's poller does not watch. It watches a set for each direction instead.
@@ -30,13 +32,11 @@ type direction struct {
 // Calm returns a connection that wakes its process only when there is something to do. It closes conn.
 func Calm(conn *net.UnixConn) (net.Conn, error) {
 	defer conn.Close()
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	c := &calm{fd: -1, local: conn.LocalAddr(), remote: conn.RemoteAddr()}
-	closed := raw.Control(func(fd uintptr) { c.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	if err := errors.Join(closed, err); err != nil {
+	c := &calm{local: conn.LocalAddr(), remote: conn.RemoteAddr()}
+	if err := descriptor.Use(conn, func(fd int) (err error) {
+		c.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(c.in.open(c.fd, unix.EPOLLIN), c.out.open(c.fd, 0)); err != nil {

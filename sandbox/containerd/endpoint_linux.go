@@ -13,6 +13,8 @@ import (
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/errdefs"
 	"golang.org/x/sys/unix"
+
+	"pier/internal/descriptor"
 )
 
 // address returns the daemon's socket: CONTAINERD_ADDRESS, or else that of the user's own daemon, or else the system's.
@@ -42,13 +44,12 @@ func (e *Engine) daemonUser(ctx context.Context) (int, error) {
 		return 0, e.unreachable(err)
 	}
 	defer conn.Close()
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	if err != nil {
-		return 0, err
-	}
 	var peer *unix.Ucred
-	if closed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); closed != nil || err != nil {
-		return 0, errors.Join(closed, err)
+	if err := descriptor.Use(conn.(*net.UnixConn), func(fd int) (err error) {
+		peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	}); err != nil {
+		return 0, err
 	}
 	return int(peer.Uid), nil
 }

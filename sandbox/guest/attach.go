@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/descriptor"
 	"pier/sandbox/wire"
 )
 
@@ -99,7 +100,7 @@ func (c *console) openTerminal(size wire.WindowSize) error {
 	}
 	c.input, c.outputs = master, []*os.File{master}
 	c.resize(size)
-	return control(master, func(fd int) error {
+	return descriptor.Use(master, func(fd int) error {
 		if err := unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0); err != nil {
 			return err
 		}
@@ -119,7 +120,7 @@ func (c *console) openTerminal(size wire.WindowSize) error {
 }
 
 func (c *console) resize(size wire.WindowSize) {
-	_ = control(c.input, func(fd int) error { // fails only once the terminal has closed
+	_ = descriptor.Use(c.input, func(fd int) error { // fails only once the terminal has closed
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/descriptor"
 	"pier/internal/slack"
 )
 
@@ -81,7 +82,7 @@ func (d *drain) deliver() (stillOpen bool) {
 
 	// On a busy machine the deadline can pass with the process's last words still unread.
 	_ = d.source.SetReadDeadline(time.Time{})
-	_ = control(d.source, func(fd int) error { d.readBacklog(fd); return nil })
+	_ = descriptor.Use(d.source, func(fd int) error { d.readBacklog(fd); return nil })
 	return true
 }
 
@@ -116,7 +117,7 @@ func (d *drain) readFlood() {
 	defer unix.Close(relay[readEnd])
 	defer unix.Close(relay[writeEnd])
 	var fd int
-	if control(d.source, func(polled int) (err error) {
+	if descriptor.Use(d.source, func(polled int) (err error) {
 		fd, err = unix.FcntlInt(uintptr(polled), unix.F_DUPFD_CLOEXEC, 0)
 		return err
 	}) != nil {
@@ -154,15 +155,4 @@ func (d *drain) finishing() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return !d.deadline.IsZero()
-}
-
-// control calls use with a file's descriptor, which unlike File.Fd leaves it non-blocking.
-func control(file *os.File, use func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
-	return errors.Join(err, useErr)
 }

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"pier/internal/descriptor"
 )
 
 // A kind is the first byte of a packet on the link between keeper and guest.
@@ -33,7 +35,7 @@ func send(link *net.UnixConn, k kind, text string, carry syscall.Conn) error {
 		_, err := link.Write(packet)
 		return err
 	}
-	return withDescriptor(carry, func(fd int) error {
+	return descriptor.Use(carry, func(fd int) error {
 		_, _, err := link.WriteMsgUnix(packet, unix.UnixRights(fd), nil)
 		return err
 	})
@@ -60,15 +62,4 @@ func receive(link *net.UnixConn, withFile kind) (message, error) {
 		}
 	}
 	return message{}, errors.New("a malformed packet on the link between keeper and guest")
-}
-
-func withDescriptor(c syscall.Conn, use func(fd int) error) (err error) {
-	raw, err := c.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if closed := raw.Control(func(fd uintptr) { err = use(int(fd)) }); closed != nil {
-		return closed
-	}
-	return err
 }

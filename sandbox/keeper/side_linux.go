@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"pier/internal/descriptor"
 	"pier/sandbox/keeper/control"
 )
 
@@ -78,7 +79,7 @@ func enter(namespace *os.File) error {
 	if err := useCapabilities(syscall.RawSyscall, unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_DAC_OVERRIDE); err != nil {
 		return fmt.Errorf("take up the right to mount: %w", err)
 	}
-	if err := withDescriptor(namespace, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNS) }); err != nil {
+	if err := descriptor.Use(namespace, func(fd int) error { return unix.Setns(fd, unix.CLONE_NEWNS) }); err != nil {
 		return fmt.Errorf("enter the sandbox's mount namespace: %w", err)
 	}
 	return nil
