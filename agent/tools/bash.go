@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,7 +89,7 @@ func (t *toolset) runCommand(ctx context.Context, box Box, request wire.Exec, up
 	switch {
 	case err != nil:
 	case ran.TimedOut:
-		elapsed := time.Since(started).Truncate(100 * time.Millisecond)
+		elapsed := cmp.Or(time.Since(started).Truncate(100*time.Millisecond), request.Timeout)
 		notes = append(notes, fmt.Sprintf("The command timed out after %v, and all its processes were killed.", elapsed))
 	case ran.ExitCode == 137:
 		notes = append(notes, "Exit code 137: the command was killed, perhaps for lack of memory (limits.memory).")

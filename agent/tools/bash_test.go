@@ -18,7 +18,10 @@ func TestBash(t *testing.T) {
 	b.wantError("bash", `{"command":"echo no; exit 3"}`, "no\n\n[Exit code 3.]")
 	b.wantError("bash", `{"command":"kill -TERM $$"}`, "[Exit code 143.]")
 	b.wantError("bash", `{"command":"--version"}`, "not found")
-	b.wantError("bash", `{"command":"sleep 600","timeout":0.05}`, "timed out")
+	if result := b.run("bash", `{"command":"sleep 600","timeout":0.005}`); !result.IsError ||
+		!strings.Contains(result.Content[0].Text, "timed out after") || strings.Contains(result.Content[0].Text, "after 0s") {
+		t.Errorf("a short timeout gives %+v", result)
+	}
 
 	b.tools = All(Options{Dir: b.dir, CommandPrefix: "a=1 # comment", Env: func() []string { return []string{"B=2"} }})
 	b.want("bash", `{"command":"echo $a$B"}`, "12\n")
