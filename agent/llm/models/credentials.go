@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 
+	"golang.org/x/net/http/httpguts"
+
 	"pier/agent/auth"
 	"pier/agent/llm"
 	"pier/agent/llm/internal/adapter"
@@ -182,12 +184,18 @@ func (r *Registry) token(ctx context.Context, p *provider, saved auth.Credential
 	return fresh.Access, nil
 }
 
+// A password manager's command often prints notes after the secret.
+var errNotOneLine = errors.New("it holds a line break or a control character")
+
 // authorize resolves the key and headers for one request.
 func (r *Registry) authorize(ctx context.Context, p *provider, headers map[string]string) (adapter.Credentials, error) {
 	s := r.sourceOf(p)
 	key, err := r.key(ctx, p, s)
 	if err != nil {
 		return adapter.Credentials{}, err
+	}
+	if !httpguts.ValidHeaderFieldValue(key.Value) {
+		return adapter.Credentials{}, fmt.Errorf("the key for %s: %w", p.id, errNotOneLine)
 	}
 	c := adapter.Credentials{Key: key.Value, Subscription: key.Type == auth.OAuth && p.id == "openai", Headers: map[string]string{}}
 	if s.federated {
@@ -204,7 +212,10 @@ func (r *Registry) authorize(ctx context.Context, p *provider, headers map[strin
 		c.Headers["authorization"] = "Bearer " + c.Key
 	}
 	for name, value := range headers {
-		if c.Headers[name], err = s.Resolve(ctx, value); err != nil {
+		if c.Headers[name], err = s.Resolve(ctx, value); err == nil && !httpguts.ValidHeaderFieldValue(c.Headers[name]) {
+			err = errNotOneLine
+		}
+		if err != nil {
 			return c, fmt.Errorf("the header %s for %s in models.json: %w", name, p.id, err)
 		}
 	}

@@ -243,6 +243,22 @@ func TestRedirectKeepsTheKeyHome(t *testing.T) {
 	equal(t, "requests at the other server", len(other.Requests()), 0)
 }
 
+func TestKeyOfSeveralLinesIsNamedAndNotSent(t *testing.T) {
+	server := scripted.Start(t)
+	for value, want := range map[string]string{
+		`canary\nnotes`:            "the key for scripted: it holds a line break",
+		`!echo canary; echo notes`: "the key for scripted: it holds a line break",
+		`key","headers":{"x-team":"canary\r\nb"},"name":"scripted`: "the header x-team for scripted in models.json: it holds a line break",
+	} {
+		r := open(t, strings.ReplaceAll(server.ModelsJSON(), scripted.Key, value))
+		_, failure := failureOf(t, clientOf(r, "scripted/messages"), ask("go"))
+		wantError(t, failure, want)
+		equal(t, "the secret is shown", strings.Contains(failure.Error(), "canary"), false)
+		equal(t, "retryable", failure.Retryable, false)
+	}
+	equal(t, "requests", len(server.Requests()), 0)
+}
+
 func TestEnvironmentKeysStayWithTheirProviders(t *testing.T) {
 	for _, name := range []string{"OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"} {
 		t.Setenv(name, "canary")
