@@ -71,7 +71,7 @@ func ReadInto(buffer []byte, f fs.File, limit int64) ([]byte, error) {
 	return data.Bytes(), err
 }
 
-// ReadFile is [Read] for the file at path, which its errors name.
+// ReadFile is [Read] for the file at path, which its errors name. A link to /dev/null, the usual way to switch a file off, is empty.
 func ReadFile(path string, limit int64) ([]byte, error) {
 	f, err := os.OpenFile(path, Flags, 0)
 	if err != nil {
@@ -79,8 +79,18 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	}
 	defer f.Close()
 	data, err := Read(f, limit)
+	if errors.Is(err, ErrNotRegular) && isNull(f) {
+		return nil, nil
+	}
 	if errors.Is(err, ErrNotRegular) || errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%s is %w", path, err)
 	}
 	return data, err
+}
+
+// isNull goes by the device's number, since a container may have its host's /dev/null mounted over a file.
+func isNull(f *os.File) bool {
+	var file, null syscall.Stat_t
+	return syscall.Fstat(int(f.Fd()), &file) == nil && syscall.Stat(os.DevNull, &null) == nil &&
+		file.Mode&syscall.S_IFMT == syscall.S_IFCHR && file.Rdev == null.Rdev
 }

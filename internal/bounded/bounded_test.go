@@ -22,6 +22,9 @@ func TestReadFile(t *testing.T) {
 	if data, err := bounded.ReadFile(in("full"), 1024); err != nil || len(data) != 1024 {
 		t.Errorf("a file at the limit: %d bytes, %v", len(data), err)
 	}
+	if data, err := bounded.ReadFile(os.DevNull, 1024); err != nil || len(data) != 0 {
+		t.Errorf("%s: %d bytes, %v", os.DevNull, len(data), err)
+	}
 	for path, want := range map[string]error{in("over"): syscall.EFBIG, in("fifo"): bounded.ErrNotRegular, dir: bounded.ErrNotRegular, "/dev/zero": bounded.ErrNotRegular, in("none"): fs.ErrNotExist} {
 		if data, err := bounded.ReadFile(path, 1024); data != nil || !errors.Is(err, want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: %d bytes, %v; want %v", path, len(data), err, want)
