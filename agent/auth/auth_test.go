@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -64,6 +66,17 @@ func TestBrokenFileIsNotOverwritten(t *testing.T) {
 	err := store.Set(t.Context(), "b", Credential{Type: APIKey, Key: "k"})
 	if err == nil || !strings.Contains(err.Error(), "auth.json:2:") || strings.Contains(err.Error(), "secret") || contents(store) != broken {
 		t.Errorf("error %v, file %s", err, contents(store))
+	}
+}
+
+func TestNothingIsWrittenBesideASpecialFile(t *testing.T) {
+	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "auth.json")
+	if err := errors.Join(syscall.Mkfifo(dir+"/special", 0o644), os.Symlink(dir+"/special", link)); err != nil {
+		t.Fatal(err)
+	}
+	err := Store(link).SetKey(t.Context(), "a", "k")
+	if entries, _ := os.ReadDir(dir); err == nil || err.Error() != link+" is not a regular file" || len(entries) != 1 {
+		t.Errorf("error %v, and the folder has %v", err, entries)
 	}
 }
 

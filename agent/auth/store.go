@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"pier/internal/home"
+	"pier/internal/bounded"
 	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 )
@@ -108,6 +109,10 @@ func (s Store) update(ctx context.Context, provider string, change func(old *Cre
 	path := string(s)
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
+	}
+	// A link to /dev/null must not have that locked or made private.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is %w", s, bounded.ErrNotRegular)
 	}
 	// Not auth.json.lock, which Pi makes as a folder.
 	unlock, err := hostfile.Lock(ctx, path+".flock", nil)
