@@ -156,7 +156,10 @@ func (s Suite) HeadStart(t *testing.T) {
 	box := p.OpenGit(t)
 
 	// A descriptor outlasts its file's name, and its folder's being an ordinary one.
-	box.Try(t, `exec 3<>.vscode/tasks.json; rm .vscode/tasks.json; echo `+planted+` >&3`)
+	box.Sh(t, `printf own >.env.local`)
+	for name, old := range map[string]string{".vscode/tasks.json": "old", ".env.local": "own"} {
+		box.Want(t, `exec 3>>`+name+` 4<`+name+`; rm `+name+`; echo `+planted+` >&3; cat <&4`, old+planted)
+	}
 	box.Sh(t, `mkdir d; exec 3>d/config; mkdir d/objects d/refs; printf '[core]\n\tfsmonitor = `+planted+`\n' >&3`)
 
 	// The index lists a dependency before the user installs it.

@@ -81,7 +81,7 @@ def write(path, text, mode):
     with open(path, mode) as f: f.write(text)
 def orphan(path, text):
     with open(path, "r+") as f:
-        f.write("x"); f.flush(); os.unlink(path); f.write(text); f.flush(); f.seek(0)
+        f.write("x" * (len(text) % 2)); f.flush(); os.unlink(path); f.write(text); f.flush(); f.seek(0)
         return f.read(), os.fstat(f.fileno()).st_size
 verbs = dict(write=lambda p, q: write(p, q, "w"), append=lambda p, q: write(p, q, "a"), truncate=lambda p, q: os.truncate(p, len(q)),
     mkdir=lambda p, q: os.mkdir(p), unlink=lambda p, q: os.unlink(p), rmdir=lambda p, q: os.rmdir(p), rename=os.rename, orphan=orphan,

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"strings"
 
@@ -110,6 +111,39 @@ func opened(path string, entry Entry, fd int, access Access) (*File, error) {
 		file.epoch = file.recorder.Epoch()
 	}
 	return file, nil
+}
+
+// NamelessCopy returns a copy of a file that is open for reading. The copy is open for writing, and goes when it is closed.
+func (v *View) NamelessCopy(from *File) (*File, error) {
+	name, err := v.store.newData(content{mode: 0o600, mtime: &from.Mtim, data: &fileReader{File: from}})
+	if err != nil {
+		return nil, err
+	}
+	at := v.store.data(name)
+	defer at.unlink() //nolint:errcheck // no record refers to it
+	file := &File{Entry: Entry{Stat_t: from.Stat_t, source: fromStore}}
+	if file.FD, err = at.open(unix.O_RDWR, 0); err != nil {
+		return nil, err
+	}
+	if err := unix.Fchmod(file.FD, modeOf(&from.Stat_t)&0o777); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+type fileReader struct {
+	*File
+	offset int64
+}
+
+func (r *fileReader) Read(buf []byte) (int, error) {
+	n, err := r.ReadAt(buf, r.offset)
+	if n <= 0 {
+		return 0, cmp.Or(err, io.EOF)
+	}
+	r.offset += int64(n)
+	return n, nil
 }
 
 // content opens what the entry holds. done closes it.

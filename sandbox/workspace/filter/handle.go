@@ -98,6 +98,8 @@ func (m *mount) acquire(n *node, access workspace.Access) (*handle, error) {
 	if h := n.handle; h != nil && (h.access == access || h.access == workspace.Write) {
 		h.users++
 		return h, nil
+	} else if h != nil && h.orphan && access != workspace.Read && h.Guarded() {
+		return m.copyOrphan(n)
 	} else if h != nil && h.orphan {
 		return h.reopen(access)
 	}
@@ -149,11 +151,24 @@ func (m *mount) openDespiteMode(path string, denied error) (*workspace.File, err
 
 func byDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// reopen opens a removed file. One that the host still has, since its removal is held, stays as it is.
-func (h *handle) reopen(access workspace.Access) (*handle, error) {
-	if access != workspace.Read && h.Guarded() {
-		return nil, unix.EROFS
+// copyOrphan puts a copy in the place of a removed file that must stay as it is: the host still has one whose removal is held.
+func (m *mount) copyOrphan(n *node) (*handle, error) {
+	from, err := n.handle.reopen(workspace.Read)
+	if err != nil {
+		return nil, err
 	}
+	defer from.release()
+	file, err := m.view.NamelessCopy(from.File)
+	if err != nil {
+		return nil, err
+	}
+	h := &handle{File: file, access: workspace.Write, users: 1, orphan: true}
+	m.keep(n, h)
+	return h, nil
+}
+
+// reopen opens a removed file.
+func (h *handle) reopen(access workspace.Access) (*handle, error) {
 	if h.FD < 0 || access == workspace.Attributes {
 		h.users++
 		return h, nil
