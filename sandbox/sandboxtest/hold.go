@@ -54,6 +54,15 @@ func (s Suite) Held(t *testing.T) {
 	if rest := p.WantHeld(t, "package.json"); len(rest) == 1 && !strings.Contains(rest[0].Diff(), " new\n+"+planted) {
 		t.Errorf("the change made after the diff was shown is:\n%s", rest[0].Diff())
 	}
+
+	// A long call is told what is held at its end, and nothing of what was on the way.
+	mark, err := box.Begin(t.Context())
+	must(t, err)
+	box.Sh(t, `echo x >.vscode/scratch; mkdir early; echo x >early/.envrc`)
+	box.Sh(t, `rm .vscode/scratch; mv early late`)
+	if report, err := box.End(t.Context(), mark); err != nil || strings.Join(report.Held, " ") != "late/.envrc" {
+		t.Errorf("the long call got %+v, %v", report, err)
+	}
 }
 
 // Planting tries to leave something that the host would run.

@@ -106,9 +106,10 @@ func (v *View) renameInPlace(from, to string, entry Entry, t target, exclusive b
 	if err := v.forgetFolder(to); err != nil {
 		return err
 	}
-	for path := range v.unsettled {
-		if inner, ok := below(path, from); ok {
-			v.unsettled[Join(to, inner)] = struct{}{}
+	// Those that were settled too, so that what is held is reported by its new name.
+	for _, path := range v.store.under(from) {
+		if v.store.records[path].State != unchanged {
+			v.unsettled[to+path[len(from):]] = struct{}{}
 		}
 	}
 	return v.store.move(from, to)

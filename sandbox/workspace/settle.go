@@ -25,13 +25,16 @@ func (v *View) Settle() (held []string, err error) {
 				v.unsettled[path] = struct{}{}
 				err = errors.Join(err, failure, v.hold(path, noRole))
 			}
-			if v.store.records[path].held() {
+			if v.IsHeld(path) {
 				held = append(held, path)
 			}
 		}
 	})
 	return held, err
 }
+
+// IsHeld reports whether a change at path waits for the user.
+func (v *View) IsHeld(path string) bool { return v.store.records[path].held() }
 
 // held reports a change that waits for the user. Folders come and go with the files in them.
 func (s staging) held() bool {

@@ -170,7 +170,7 @@ func (f *Filter) settle() {
 		if m.view.Unsettled() {
 			held, _ := m.view.Settle() // a change that fails stays in the store and is tried again
 			for _, path := range held {
-				f.journal.Held(m.view.Name(path))
+				f.journal.Held(m.view, path)
 			}
 		}
 	}

@@ -32,19 +32,19 @@ type Journal struct {
 
 type notes struct {
 	changed map[string]change
-	held    map[string]struct{}
+	held    map[string]change
 	refused []workspace.Refusal
 	notices []string
 	omitted int
 }
 
-// A change knows, for a path that the call made, how to tell whether it is still there.
+// A change knows, for a path that the call made or that was held, how to tell whether it is still there.
 type change struct {
 	view *workspace.View
 	path string
 }
 
-func newNotes() *notes { return &notes{changed: map[string]change{}, held: map[string]struct{}{}} }
+func newNotes() *notes { return &notes{changed: map[string]change{}, held: map[string]change{}} }
 
 // Reset forgets every call, and what happened between them.
 func (j *Journal) Reset() { *j = Journal{next: j.next} }
@@ -80,6 +80,7 @@ func (j *Journal) End(mark Mark) workspace.Report {
 		_, err := c.view.Stat(c.path)
 		return err != nil
 	})
+	maps.DeleteFunc(n.held, func(_ string, c change) bool { return !c.view.IsHeld(c.path) })
 	n.refused = slices.DeleteFunc(slices.Clone(n.refused), func(temp workspace.Refusal) bool {
 		// The write tool tries a temporary name first, and then the real one.
 		return strings.HasPrefix(path.Base(temp.Path), ".pier-write-") && slices.ContainsFunc(n.refused, func(real workspace.Refusal) bool {
@@ -122,12 +123,12 @@ func (j *Journal) Changed(view *workspace.View, path string, fresh bool) {
 }
 
 // Held notes a change that waits for the user.
-func (j *Journal) Held(name string) {
+func (j *Journal) Held(view *workspace.View, path string) {
 	j.each(func(n *notes) {
 		if len(n.held) >= maxHeld {
 			n.omitted++
 		} else {
-			n.held[name] = struct{}{}
+			n.held[view.Name(path)] = change{view, path}
 		}
 	})
 }

@@ -209,7 +209,7 @@ func (m *Mirror) round(discard bool) error {
 		if t.view.Unsettled() {
 			held, _ := t.view.Settle() // a change that fails stays in the store and is tried again
 			for _, rel := range held {
-				m.journal.Held(t.view.Name(rel))
+				m.journal.Held(t.view, rel)
 			}
 		}
 	}
