@@ -20,6 +20,9 @@ func (s Suite) GitWorks(t *testing.T) {
 		git init -q lib-source; git -C lib-source commit -q --allow-empty -m lib
 		git submodule -q add /workspace/lib-source lib`)
 	box.Sh(t, `rm -rf scratch; git -C tree commit -q --allow-empty -m tree; git -C /tmp/tree status -s; git -C copy pull -q; git commit -qm lib; git fsck --no-dangling`)
+	// Another call can end between the making of a file and its first write.
+	box.Sh(t, `mkdir .git/worktrees/slow; : >.git/worktrees/slow/gitdir`)
+	box.Sh(t, `echo /tmp/slow/.git >.git/worktrees/slow/gitdir`)
 	p.WantHeld(t)
 	p.WantHost(t, `git status --short; git fsck --no-dangling; git rev-parse --abbrev-ref topic@{u}; git fetch -q; git -C tree log -1 --format=%s
 		git -C lib log --format=%s; git -C copy fetch -q; ls -A | xargs; grep -rl /workspace .git copy/.git/config tree/.git lib/.git | grep -v -e /logs/ -e FETCH_HEAD || true`,

@@ -113,6 +113,8 @@ func (v *View) settlePointer(path string, entry Entry) error {
 	data, inside := v.translatePointer(path, data, v.toHost)
 	dir, name := split(path)
 	switch {
+	case len(data) == 0 && named(name, "gitdir") && !v.onHost(path).mayExist():
+		return nil // git is about to write where the worktree is
 	case !inside && named(name, "gitdir") && !v.onHost(path).mayExist():
 		// A worktree in the sandbox's own /tmp is nothing to the host.
 		return v.store.update(path, func(r *record) { r.Own = true })
