@@ -27,7 +27,7 @@ func inPod(command string, args []string) error {
 	case command == "confine" && len(args) > 0:
 		return keeper.Confined(args)
 	case command == "door":
-		return guest.Door()
+		return guest.PipeTo(wire.PodDoor)
 	case command == "listen":
 		return guest.Listen()
 	case command == "reach":

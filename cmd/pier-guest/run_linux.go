@@ -53,7 +53,6 @@ func run(args []string) error {
 	case len(args) == 1 && args[0] == "pipe":
 		return guest.Pipe()
 	case len(args) == 2 && args[0] == "pipe":
-		runtime.GOMAXPROCS(1) // its threads count against the sandbox's process limit
 		return guest.PipeTo(args[1])
 	case len(args) > 1 && args[0] == "pod":
 		return inPod(args[1], args[2:])

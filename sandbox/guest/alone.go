@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"time"
 
 	"pier/sandbox/wire"
@@ -49,6 +50,9 @@ func Pipe() error { return PipeTo(aloneSocket) }
 
 // PipeTo is [Pipe] for a first process that listens elsewhere.
 func PipeTo(socket string) error {
+	// Its threads count against the sandbox's process limit: one for each pump, the poller, the processor, and one between two of those.
+	runtime.GOMAXPROCS(1)
+	reserveThreads(5)
 	conn, err := net.Dial("unix", socket)
 	for deadline := time.Now().Add(aloneWait); err != nil; conn, err = net.Dial("unix", socket) {
 		if time.Now().After(deadline) {

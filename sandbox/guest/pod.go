@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -27,13 +26,6 @@ func Limit(limits map[string]uint64, argv []string) error {
 		}
 	}
 	return syscall.Exec(argv[0], argv, os.Environ())
-}
-
-// Door joins stdin and stdout to the socket of a guest in a pod.
-func Door() error {
-	runtime.GOMAXPROCS(1)
-	reserveThreads(4)
-	return PipeTo(wire.PodDoor)
 }
 
 // Listen prints a port on which it listens. Once it has been sent a byte, it says whether anything has connected.
