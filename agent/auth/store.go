@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"pier/internal/home"
 	"pier/internal/bounded"
+	"pier/internal/home"
 	"pier/internal/hostfile"
 	"pier/internal/jsonc"
 )
